@@ -1,16 +1,15 @@
 """Lazy compilation of kernels, with a disk cache. Importing this module does not load Numba."""
 
-import os
-import sys
+import re
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, partial
 from hashlib import sha256
 from inspect import unwrap
 from pathlib import Path
 from pickle import UnpicklingError
-from tempfile import gettempdir
-from types import FunctionType
+from sys import version_info
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 NUM_PLAYERS = 0
@@ -42,7 +41,7 @@ def kernel(signature: str) -> Callable[[Any], Callable[..., Callable[..., Any]]]
 
 def _compile_kernel(function: FunctionType, signature: str, num_players: int) -> Callable[..., Any]:
     import numba
-    from llvmlite.binding import get_host_cpu_name
+    from numba.core.registry import cpu_target
 
     from . import simd
 
@@ -55,22 +54,23 @@ def _compile_kernel(function: FunctionType, signature: str, num_players: int) ->
             _register_callee(callee)
     constants = {"NUM_PLAYERS": num_players, "simd": simd}
     clone = FunctionType(function.__code__, function.__globals__ | constants)
-    # Numba's cache ignores changes in other files, and processes race if variants share a name.
-    # So the name hashes every input that affects the code or invalidates Numba's cache entry.
-    file = Path(function.__code__.co_filename)
-    variant = signature, num_players, config.BOUNDSCHECK, numba.__version__, get_host_cpu_name()
-    files = sorted({file, *(Path(unwrap(callee).__code__.co_filename) for callee in callees)})
-    key = variant, file.stat().st_mtime_ns, [*map(Path.read_bytes, files)], _hash_shared_sources()
+    # Numba's cache ignores other files, and reads this one as it is now instead of as imported.
+    # So the name hashes the loaded modules, and every other input that affects the code.
+    namespaces = {
+        x.__module__: unwrap(x).__globals__ for x in (function, *callees, simd.extract_bits)
+    }
+    processor = cpu_target.target_context.codegen().magic_tuple()  # its name and features
+    key = [signature, num_players, config.BOUNDSCHECK, numba.__version__, version_info, processor]
+    for _, namespace in sorted(namespaces.items()):
+        key += [(name, _describe(x)) for name, x in namespace.items() if name[:2] != "__"]
     clone.__qualname__ += "_" + sha256(repr(key).encode()).hexdigest()[:12]
-    dispatcher = _create_dispatcher(clone)
-    directory, name = Path(dispatcher.stats.cache_path), clone.__qualname__
-    with _lock_unless_cached(directory, name):
-        try:
-            entry_point = dispatcher.compile(signature)
-        except EOFError, UnpicklingError:  # a truncated cache file
-            for path in directory.glob(f"*{name}*.nb[ci]"):
-                path.unlink(missing_ok=True)
-            entry_point = dispatcher.compile(signature)
+    create_dispatcher = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        entry_point = _compile_with_cache(
+            dispatcher := create_dispatcher(cache=True)(clone), signature
+        )
+    except OSError, RuntimeError, ValueError:  # There is no writable directory, or it is full.
+        entry_point = (dispatcher := create_dispatcher()(clone)).compile(signature)
     dispatcher.disable_compile()
     _dispatchers.append(dispatcher)
     # The entry point skips the check of the arguments' types, which is half of a short call.
@@ -78,32 +78,36 @@ def _compile_kernel(function: FunctionType, signature: str, num_players: int) ->
     return compiled
 
 
-def _create_dispatcher(function: FunctionType) -> Any:
-    import numba
+def _compile_with_cache(dispatcher: Any, signature: str) -> Any:
+    """Return the entry point. Of several processes, one compiles and the others load its result."""
+    from filelock import FileLock
 
-    config: Any = numba.config
-    decorate = numba.njit(cache=True, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # neither the package nor the user's cache directory is writable
-        return decorate(function)
-    directory = Path(gettempdir(), f"steal-pile-{os.getuid()}")
-    directory.mkdir(0o700, exist_ok=True)
-    if (status := directory.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
-        raise PermissionError(
-            f"{directory} is not private: set NUMBA_CACHE_DIR to a private directory"
-        )
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(directory)
-    try:
-        return decorate(function)
-    finally:
-        config.CACHE_DIR = previous
+    directory, name = Path(dispatcher.stats.cache_path), dispatcher.__qualname__
+    is_cached = any(directory.glob(f"*{name}*.nbc"))
+    with nullcontext() if is_cached else FileLock(directory / f"{name}.lock"):
+        try:
+            return dispatcher.compile(signature)
+        except EOFError, UnpicklingError:  # a truncated cache file
+            for path in directory.glob(f"*{name}*.nb[ci]"):
+                path.unlink(missing_ok=True)
+            return dispatcher.compile(signature)
 
 
-@cache
-def _hash_shared_sources() -> bytes:
-    """Return the digest of the files whose functions and constants any kernel may use."""
-    root, patterns = Path(__file__).parents[1], ("cards.py", "game/*.py", "compiled/*.py")
-    files = sorted(file for pattern in patterns for file in root.glob(pattern))
-    return sha256(b"".join(file.read_bytes() for file in files)).digest()
+def _describe(value: Any) -> Any:
+    """Return the code or the value of a module's attribute, the same in every process."""
+    match value := unwrap(value):
+        case CodeType():
+            return value.co_code, value.co_names, [*map(_describe, value.co_consts)]
+        case FunctionType():
+            return _describe(value.__code__), _describe(value.__defaults__)
+        case type():
+            methods = [x for x in vars(value).values() if isinstance(x, FunctionType)]
+            return getattr(value, "_fields", ()), [*map(_describe, methods)]
+        case frozenset() | set():
+            return sorted(map(repr, value))
+        case ModuleType():
+            return value.__name__
+    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def _find_callees(function: FunctionType) -> Iterator[Any]:
@@ -122,12 +126,3 @@ def _register_callee(function: FunctionType) -> None:
 
     # LLVM vectorizes a loop only if all its calls are inlined.
     register_jitable(forceinline=True, error_model="numpy")(function)
-
-
-def _lock_unless_cached(directory: Path, name: str) -> Any:
-    """Return a lock, so that one of several processes compiles and the others load its result."""
-    if any(directory.glob(f"*{name}*.py{sys.version_info.major}{sys.version_info.minor}*.nbc")):
-        return nullcontext()
-    from filelock import FileLock
-
-    return FileLock(directory / f"{name}.lock")

@@ -1,12 +1,34 @@
 """The loop that calls policies to play the seats of a game or a batch."""
 
+import pickle
 from collections.abc import Sequence
+from copy import copy, deepcopy
+from typing import Any
 
 import numpy as np
 
 from ..engine import Engine
 from ..policy import Policy, bind_policy, get_observation_type
 from .wrapping import copy_policy
+
+
+class SeatPolicies(list[Policy | None]):
+    """Policy copies. `deepcopy` would share their closures, and `pickle` would reject them."""
+
+    def __copy__(self) -> SeatPolicies:
+        return SeatPolicies(copy_policy(policy, "mid_game") for policy in self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SeatPolicies:
+        return SeatPolicies(deepcopy([*copy(self)], memo))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _load_policies, (cloudpickle.dumps([*self]),)
+
+
+def _load_policies(payload: bytes) -> SeatPolicies:
+    return copy(SeatPolicies(pickle.loads(payload)))  # cloudpickle reuses this process's classes
 
 
 class PolicyRunner:
@@ -29,7 +51,7 @@ class PolicyRunner:
         rng: np.random.Generator | Sequence[np.random.Generator],
     ) -> None:
         self.game = game
-        self.policies = [copy_policy(policy) for policy in policies]
+        self.policies = SeatPolicies(map(copy_policy, policies))
         self.observation_types = [get_observation_type(policy) for policy in policies]
         self.rngs = [rng] * len(policies) if isinstance(rng, np.random.Generator) else rng
         for policy in self.policies:

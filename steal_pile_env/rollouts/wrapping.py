@@ -1,20 +1,71 @@
 """Policy wrappers and per-seat policy copies."""
 
-from contextlib import suppress
-from copy import deepcopy
+import warnings
+from pickle import PicklingError
+from time import perf_counter
 from typing import Any, Self
 
 from ..policy import Policy, get_observation_type
-from .copying import StateCopier
+from .copying import Copier, CopyMode
+
+_MAX_SECONDS_PER_COPY, _MAX_SECONDS_PER_BATCH = 0.02, 1.0
+_SHARING_REMEDY = (
+    "to share a part that holds no cards, keep it in a global dict or list, or share it in __copy__"
+)
+_slow_policy_names: set[str] = set()  # those that have caused a warning
 
 
-def copy_policy[Function](policy: Function) -> Function:
-    """Return a copy of `policy` that shares its weights and clients, but no mutable state."""
+def copy_policy[Function](policy: Function, mode: CopyMode = "new_game") -> Function:
+    """Return a copy of `policy` that shares no memory with it. See `Copier` for `mode`."""
+    return copy_policy_per_game(policy, 1, mode)[0]
+
+
+def copy_policy_per_game[Function](
+    policy: Function, num_games: int, mode: CopyMode = "new_game"
+) -> list[Function]:
+    """Return `num_games` copies of `policy`. If that is slow, warn first."""
     if isinstance(policy, type):
         raise ValueError(f"{policy.__name__} is a class: pass an instance of it as the policy")
-    copier = StateCopier()
-    clone = copier.copy(policy, is_policy=True)
-    return _CopyOnWritePolicy(clone, policy) if copier.has_shared_arrays else clone  # type: ignore[return-value]
+    first_copy, seconds = _copy_and_time(policy, mode)
+    max_seconds = min(_MAX_SECONDS_PER_COPY, _MAX_SECONDS_PER_BATCH / max(num_games, 1))
+    if mode == "new_game" and seconds > max_seconds:
+        _warn_if_slow(policy, max_seconds)
+    if first_copy is policy:
+        return [policy] * num_games
+    return [Copier(mode).copy(policy) if index else first_copy for index in range(num_games)]
+
+
+def _copy_and_time(policy: Any, mode: CopyMode) -> tuple[Any, float]:
+    start_time = perf_counter()
+    try:
+        return Copier(mode).copy(policy), perf_counter() - start_time
+    except (TypeError, RuntimeError, PicklingError) as error:
+        remedy = f"create that part in the policy's first call; or, {_SHARING_REMEDY}"
+        if mode == "snapshot":
+            remedy = "share that part in the __deepcopy__ method of an object that holds it"
+        raise ValueError(
+            f"the policy {_get_name(policy)!r} cannot be copied ({error}): {remedy}"
+        ) from error
+
+
+def _warn_if_slow(policy: Any, max_seconds: float) -> None:
+    """Time a second copy, since the first may have been interrupted."""
+    name = _get_name(policy)
+    if (
+        name not in _slow_policy_names
+        and (seconds := _copy_and_time(policy, "new_game")[1]) > max_seconds
+    ):
+        _slow_policy_names.add(name)
+        warnings.warn(
+            f"the policy {name!r} is copied for each seat of each game or batch, which takes "
+            f"{1000 * seconds:.1f} ms: {_SHARING_REMEDY}",
+            stacklevel=4,
+        )
+
+
+def _get_name(policy: object) -> str:
+    policy = unwrap_policy(policy)
+    return getattr(policy, "__qualname__", type(policy).__qualname__)
 
 
 class PolicyWrapper:
@@ -27,39 +78,6 @@ class PolicyWrapper:
         clone = object.__new__(type(self))
         vars(clone).update(vars(self), policy=copy_policy(self.policy))
         return clone
-
-
-class _CopyOnWritePolicy(PolicyWrapper):
-    """A policy copy that has read-only views of the original's large arrays.
-
-    A write to one raises `ValueError`. This then replays the game's calls on a copy that has
-    private arrays.
-    """
-
-    def __init__(self, policy: Any, original: Any) -> None:
-        super().__init__(policy)
-        self._original = original
-        self._calls: tuple[Any, ...] | None = ()
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call_method("__call__", args, kwargs)
-
-    @property
-    def probabilities(self) -> Any:
-        if callable(getattr(self.policy, "probabilities", None)):
-            return lambda *args: self._call_method("probabilities", args, {})
-        return None
-
-    def _call_method(self, method_name: str, args: Any, kwargs: Any) -> Any:
-        if (calls := self._calls) is not None:
-            self._calls = (*calls, deepcopy((method_name, args, kwargs)))
-            with suppress(ValueError):
-                return getattr(self.policy, method_name)(*args, **kwargs)
-            self.policy = StateCopier(share_arrays=False).copy(self._original, is_policy=True)
-            self._calls = None
-            for previous_call in deepcopy(calls):
-                self._call_method(*previous_call)
-        return getattr(self.policy, method_name)(*args, **kwargs)
 
 
 def unwrap_policy(policy: object) -> object:

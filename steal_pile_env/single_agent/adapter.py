@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,6 @@ from ..game.options import Rules
 from ..game.scores import REWARD_TYPES
 from ..policy import Policy, random_policy
 from ..records.record import Record
-from ..rollouts.copying import StateCopier
 from ..rollouts.runner import PolicyRunner
 from ..spaces import validate_dtype
 from ..utils.arrays import Array, require_writable
@@ -198,9 +198,7 @@ class SingleAgentAdapter:
     def create_copy_memo(self) -> dict[int, Any]:
         """Return a `deepcopy` memo that shares the opponents' weights, clients and locks."""
         memo: dict[int, Any] = {id(policy): policy for policy in self.opponents.list_policies()}
-        for policy in (policy for cohort in self.cohorts for policy in cohort.runner.policies):
-            memo[id(policy)] = StateCopier(call_hooks=False).copy(policy, is_policy=True)
-        return memo
+        return memo | {id(x.runner.policies): copy(x.runner.policies) for x in self.cohorts}
 
     def check_ready(self) -> None:
         """Raise `RuntimeError` before the first reset, and after an opponent's exception."""

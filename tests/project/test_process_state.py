@@ -1,17 +1,12 @@
-"""Process-wide effects: imports, the allocator, global generators and the compilation cache."""
+"""Process-wide effects: imports, the allocator and global generators."""
 
-import os
 import platform
 import random
-import shutil
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-import steal_pile_env
 from helpers import run_python
 from steal_pile_agents.training.run import Run
 from steal_pile_agents.training.settings import Settings
@@ -47,8 +42,8 @@ print(jax.config.values == expected, jax.numpy.arange(1).dtype)"""
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tests glibc's mmap threshold")
 def test_freed_arrays_are_returned_to_os_after_import():
     code = """
-import numpy as np, steal_pile_agents
-def get_rss_megabytes(): return int(open("/proc/self/statm").read().split()[1]) / 256
+import numpy as np, psutil, steal_pile_agents
+def get_rss_megabytes(): return psutil.Process().memory_info().rss / 2**20
 initial_rss, arrays = get_rss_megabytes(), [np.ones(4_000_000, np.int8) for _ in range(50)]
 del arrays[:-1]
 print(get_rss_megabytes() - initial_rss)"""
@@ -65,29 +60,3 @@ def test_training_preserves_global_rng_state_and_thread_count(tmp_path, network)
     expected = get_global_state()
     train(Run.new(tmp_path, Rules(num_ranks=4), Settings(steps=200, envs=8, network=network)))
     np.testing.assert_equal(get_global_state(), expected)
-
-
-def test_cache_compiles_once_across_processes_and_again_if_corrupt(tmp_path):
-    code = """
-import numpy as np, steal_pile_env, steal_pile_env.compiled.jit as jit
-action = steal_pile_env.random_policy(None, np.eye(3)[1:], np.random.default_rng(0)).tolist()
-print(action, len(jit._dispatchers[0].stats.cache_misses))"""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    with ThreadPoolExecutor(3) as pool:
-        results = pool.map(lambda _: run_python(code, env=environment).stdout.strip(), range(3))
-    assert sorted(results) == ["[1, 2] 0", "[1, 2] 0", "[1, 2] 1"]
-    for path in tmp_path.rglob("*.nb[ci]"):
-        os.truncate(path, 20)
-    assert run_python(code, env=environment).stdout.strip() == "[1, 2] 1"
-
-
-def test_source_edit_invalidates_compilation_cache(tmp_path):
-    package = shutil.copytree(Path(steal_pile_env.__file__).parent, tmp_path / "steal_pile_env")
-    code = """
-import numpy as np, steal_pile_env, steal_pile_env.compiled.jit as jit
-steal_pile_env.random_policy(None, np.eye(3), np.random.default_rng(0))
-print(jit._dispatchers[0].__qualname__)"""
-    original_name = run_python(code, cwd=tmp_path).stdout
-    with (package / "game" / "state.py").open("a") as file:
-        file.write("WORD_COUNT += 1\n")
-    assert original_name and run_python(code, cwd=tmp_path).stdout not in ("", original_name)

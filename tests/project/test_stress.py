@@ -120,10 +120,11 @@ from steal_pile_agents.training.run import Run
 from steal_pile_agents.training.settings import Settings
 from steal_pile_agents.training.trainer import train
 from steal_pile_env import Rules
-def print_rss_pages(state): print(open("/proc/self/statm").read().split()[1])
+import psutil
+def print_rss_bytes(state): print(psutil.Process().memory_info().rss)
 settings = Settings(steps={3_000_000 if full else 150_000}, envs=128, width=8, pool_share=0.5)
-train(Run.new({str(tmp_path)!r}, Rules(num_ranks=6), settings), print_rss_pages)"""
-    megabytes = np.array(run_python(code).stdout.split(), int) / 256
+train(Run.new({str(tmp_path)!r}, Rules(num_ranks=6), settings), print_rss_bytes)"""
+    megabytes = np.array(run_python(code).stdout.split(), int) / 2**20
     assert len(megabytes) > 50 and megabytes[-1] - megabytes[len(megabytes) // 4] < 5
 
 

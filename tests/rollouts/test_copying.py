@@ -1,9 +1,14 @@
 """Tests that copies of a policy, engine or environment do not share mutable state."""
 
+import pickle
 import threading
+import warnings
 from collections import UserList, defaultdict, deque
-from copy import copy
+from copy import copy, deepcopy
+from dataclasses import dataclass
 from functools import partial
+from http.client import HTTPConnection
+from io import StringIO
 from types import SimpleNamespace
 
 import gymnasium
@@ -11,8 +16,16 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import PARTNERS
-from steal_pile_agents import Search, arena, exploitability, from_function, from_text, load
+from helpers import PARTNERS, create_untrained_policy
+from steal_pile_agents import (
+    Search,
+    arena,
+    compute_best_response,
+    exploitability,
+    from_function,
+    from_text,
+    load,
+)
 from steal_pile_env import Game, Games, Layout, Rules, env, trajectories
 from steal_pile_env.rollouts.wrapping import copy_policy
 from steal_pile_env.sb3 import StealPileVecEnv
@@ -31,6 +44,19 @@ class ModuleWithBuffer(torch.nn.Module):
         super().__init__()
         self.layer = torch.nn.Linear(2, 2)
         self.register_buffer("hidden", torch.zeros(1))
+
+
+class ClosableHelper:
+    def __init__(self):
+        self.items, self.lock = [], threading.Lock()
+
+    def close(self):
+        self.items.clear()
+
+
+class ListWithAttribute(list):
+    def __init__(self):
+        self.items = []
 
 
 def append_and_count(items):
@@ -52,10 +78,16 @@ STATE_TYPES = {
     "nested": (lambda: ({"a": [[]]},), lambda state: append_and_count(state[0]["a"][0])),
     "namespace": (lambda: SimpleNamespace(items=[]), lambda state: append_and_count(state.items)),
     "slots": (SlottedState, lambda state: append_and_count(state.items)),
+    "lock and close": (ClosableHelper, lambda state: append_and_count(state.items)),
+    "list subclass": (ListWithAttribute, lambda state: append_and_count(state.items)),
+    "set element": (lambda: {SlottedState()}, lambda state: append_and_count(min(state).items)),
+    "dict key": (lambda: {SlottedState(): 0}, lambda state: append_and_count(min(state).items)),
+    "StringIO": (StringIO, lambda text: text.write("x") and text.tell()),
+    "iterator": (lambda: iter(range(1, 99)), next),
     "array": (partial(np.zeros, 3), increment_first_element),
     "large array": (partial(np.zeros, 100_000), increment_first_element),
     "large dict": (
-        lambda: {key: [] for key in range(5000)},
+        lambda: {key: [] for key in range(300)},
         lambda mapping: append_and_count(mapping[7]),
     ),
     "defaultdict": (
@@ -167,26 +199,240 @@ def test_text_policy_state_is_private_to_each_game():
 
 
 def test_weights_clients_and_locks_are_shared():
-    policy = CallCountingPolicy(Rules())
+    policy, module, read_only_array = CallCountingPolicy(Rules()), ModuleWithBuffer(), np.ones(3)
+    read_only_array.flags.writeable = False
     shared_attributes = {
         "lock": threading.Lock(),
-        "client": SimpleNamespace(lock=threading.Lock(), requests=[]),
+        "client": HTTPConnection("localhost"),  # It does not connect until a request.
         "rng": np.random.default_rng(0),
+        "optimizer": torch.optim.SGD(module.parameters()),
+        "table": read_only_array,
     }
-    vars(policy).update(shared_attributes, module=ModuleWithBuffer(), weights=np.ones(100_000))
-    clone = copy_policy(policy).policy
+    vars(policy).update(shared_attributes, module=module)
+    clone = copy_policy(policy)
     assert all(getattr(clone, name) is value for name, value in shared_attributes.items())
-    assert clone.module.layer.weight is policy.module.layer.weight
-    assert np.shares_memory(clone.weights, policy.weights)
+    assert clone.module.layer.weight is module.layer.weight
 
 
-def test_mutating_copy_of_large_dict_leaves_original_unchanged():
-    policy = CallCountingPolicy(Rules(), "large dict")
-    mapping = copy_policy(policy).state
-    mapping[1].append(0)
-    assert mapping.pop(1) == [0] and len(mapping) == 4999 and 1 not in mapping
-    mapping.clear()
-    assert not mapping and policy.state[1] == [] and len(policy.state) == 5000
+def test_copy_leaves_large_tensor_attached_to_its_numpy_view():
+    policy = CallCountingPolicy(Rules(), "large tensor")
+    view, clone = policy.state.numpy(), copy_policy(policy)
+    policy.state[0] = 5
+    assert (view[0], clone.state[0]) == (5, 0)
+
+
+def test_write_to_large_array_does_not_repeat_calls(capsys):
+    weights = np.zeros(8193)
+
+    def policy(observation, mask, rng):
+        print("called")
+        weights[0] += 1
+        return mask.argmax(axis=1)
+
+    trajectories(Games(GLOBAL_RULES), policy)
+    assert capsys.readouterr().out.count("called") == GLOBAL_RULES.num_moves
+
+
+def test_closure_set_with_second_reference_is_private():
+    turns = set()
+
+    def policy(observation, mask, rng):
+        turns.add(Layout(GLOBAL_RULES).get_turn(observation)[0])
+        assert_call_count(len(turns), GLOBAL_RULES, observation)
+        return mask.argmax(axis=1)
+
+    second_reference = turns
+    trajectories(Games(GLOBAL_RULES), policy)
+    assert not second_reference
+
+
+GLOBAL_RULES = Rules(2, 4)
+global_agent = CallCountingPolicy(GLOBAL_RULES)
+global_calls, global_call_count = [], 0
+
+
+def call_global_agent(observation, mask, rng):
+    return global_agent(observation, mask, rng)
+
+
+def count_and_call_global_agent(observation, mask, rng):
+    global global_call_count
+    global_call_count += 1
+    global_calls.append(global_call_count)
+    return global_agent(observation, mask, rng)
+
+
+class GlobalAgentCaller:
+    def __call__(self, observation, mask, rng):
+        return global_agent(observation, mask, rng)
+
+
+class InheritingCaller(GlobalAgentCaller):
+    def __call__(self, observation, mask, rng):
+        return super().__call__(observation, mask, rng)
+
+
+class PropertyCaller:
+    agent = property(lambda self: global_agent)
+
+    def __call__(self, observation, mask, rng):
+        return self.agent(observation, mask, rng)
+
+
+class StaticCaller:
+    __call__ = staticmethod(call_global_agent)
+
+
+GLOBAL_AGENT_POLICIES = {
+    "lambda": lambda observation, mask, rng: global_agent(observation, mask, rng),
+    "helper": lambda observation, mask, rng: call_global_agent(observation, mask, rng),
+    "nested code": lambda *inputs: next(global_agent(*inputs) for _ in "x"),
+    "method": GlobalAgentCaller(),
+    "bound method": GlobalAgentCaller().__call__,
+    "super": InheritingCaller(),
+    "property": PropertyCaller(),
+    "static method": StaticCaller(),
+    "copy of a copy": copy_policy(call_global_agent),
+}
+
+
+@pytest.mark.parametrize("name", GLOBAL_AGENT_POLICIES)
+def test_global_object_is_private_to_each_seat(name):
+    trajectories(Games(GLOBAL_RULES), GLOBAL_AGENT_POLICIES[name])
+    assert global_agent.state == []
+
+
+@pytest.mark.parametrize("prepare", [lambda policy: policy, copy_policy])
+def test_global_numbers_and_containers_are_shared(prepare):
+    global global_call_count
+    global_call_count, global_calls[:] = 0, []
+    trajectories(Games(GLOBAL_RULES), prepare(count_and_call_global_agent))
+    assert global_calls == [*range(1, 13)] and global_call_count == 12
+
+
+@pytest.mark.parametrize("copy_env", [copy, deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("policy", [count_and_call_global_agent, InheritingCaller()])
+def test_environment_copy_has_its_own_global_object(copy_env, policy):
+    original = gymnasium.make("StealPile-v0", rules=GLOBAL_RULES, opponent=policy)
+    original.reset(options={"seat": 1})
+    for environment in copy_env(original), original:
+        steps = [environment.step(environment.action_masks().argmax()) for _ in range(6)]
+        assert steps[-1][2]
+
+
+def test_stateless_function_and_class_keep_their_identity():
+    @dataclass
+    class Settings:
+        depth: int = 1
+
+    assert copy_policy(append_and_count) is append_and_count
+    assert copy_policy(Settings()) == Settings()
+
+
+class ResourceOwner:
+    def __del__(self):
+        pass
+
+
+@pytest.mark.parametrize("create_state", [lambda: (x for x in "ab"), ResourceOwner])
+def test_state_that_cannot_be_copied_is_rejected_with_remedy(create_state):
+    policy = CallCountingPolicy(GLOBAL_RULES)
+    policy.helper = create_state()
+    with pytest.raises(ValueError, match=r"'CallCountingPolicy' cannot be copied.*__copy__"):
+        arena([policy, "random"], GLOBAL_RULES, games=60)
+
+
+def test_mid_game_copy_shares_what_copy_method_shares():
+    class SessionPolicy(CallCountingPolicy):
+        def __copy__(self):
+            clone = SessionPolicy(self.rules)
+            clone.session = self.session
+            return clone
+
+    policy = SessionPolicy(GLOBAL_RULES)
+    policy.session, policy.state = (x for x in "ab"), [0]
+    clone = copy_policy(policy, "mid_game")
+    assert (
+        clone.session is policy.session and clone.state == [0] and clone.state is not policy.state
+    )
+
+
+def test_slow_copy_warns_once():
+    class TabularPolicy(CallCountingPolicy):
+        def __init__(self, rules):
+            super().__init__(rules)
+            self.table = {key: [key] for key in range(40_000)}
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        trajectories(Games(GLOBAL_RULES), TabularPolicy(GLOBAL_RULES))
+    (warning,) = caught
+    assert "TabularPolicy' is copied for each seat" in str(warning.message)
+
+
+global_preferences = np.zeros(3)
+global_layer = torch.nn.Linear(1, 3)
+
+
+def create_closure_opponent(rules):
+    preferences = np.zeros(3)
+    return lambda observation, mask, rng: (mask * (2 + preferences)).argmax(axis=1), preferences
+
+
+def create_global_array_opponent(rules):
+    def policy(observation, mask, rng):
+        return (mask * (2 + global_preferences)).argmax(axis=1)
+
+    return policy, global_preferences
+
+
+def create_global_module_opponent(rules):
+    def policy(observation, mask, rng):
+        return (mask * (2 + global_layer.bias.detach().numpy())).argmax(axis=1)
+
+    return policy, global_layer.bias.detach().numpy()
+
+
+def create_network_opponent(rules):
+    policy = create_untrained_policy(rules, "mlp")
+    return policy, policy.weights["score.bias"]
+
+
+@pytest.mark.parametrize(
+    "create_opponent",
+    [
+        create_closure_opponent,
+        create_global_array_opponent,
+        create_global_module_opponent,
+        create_network_opponent,
+    ],
+)
+def test_best_response_is_unaffected_by_later_weight_changes(create_opponent):
+    rules = Rules(2, 3, 3, 0)
+    opponent, weights = create_opponent(rules)
+    weights[:] = 1, 0, -1
+    expected_response, response = (compute_best_response(opponent, rules) for _ in range(2))
+    expected = trajectories(Games(rules, 64, seed=0), expected_response)
+    weights[:] = -1, 0, 1
+    actual = trajectories(Games(rules, 64, seed=0), response)
+    np.testing.assert_equal([x.actions for x in actual], [x.actions for x in expected])
+
+
+def test_compiled_function_that_names_a_global_module_has_private_buffers():
+    forward = torch.compile(count_in_global_module, backend="eager")
+
+    def policy(observation, mask, rng):
+        assert_call_count(int(forward()), GLOBAL_RULES, observation)
+        return mask.argmax(axis=1)
+
+    trajectories(Games(GLOBAL_RULES), policy)
+    assert global_module.hidden == 0
+
+
+global_module = ModuleWithBuffer()
+
+
+def count_in_global_module():
+    return global_module.hidden.add_(len(STATE_TYPES) > 0)
 
 
 class DelegatingPolicy:

@@ -15,6 +15,8 @@ from steal_pile_env.cards import RANKS
 from steal_pile_env.sb3 import StealPileVecEnv
 
 RULES = Rules(4)
+SHARED_POLICIES = [StatefulPolicy(RULES)]  # A global container is not copied.
+observed_sizes = {}
 POLICY_MODULE_SOURCE = "from helpers import StatefulPolicy"
 
 
@@ -40,10 +42,8 @@ def test_arena_isolates_policy_state(policy_form):
 
 
 def test_stateful_policy_helper_detects_shared_state():
-    # `copy_policy` does not copy a closure's list while the enclosing function is running.
-    shared = [StatefulPolicy(RULES)]
     with pytest.raises(EntrantError, match="AssertionError"):
-        arena({"a": lambda *args: shared[0](*args), "b": "random"}, RULES, games=120)
+        arena({"a": lambda *args: SHARED_POLICIES[0](*args), "b": "random"}, RULES, games=120)
 
 
 @pytest.mark.parametrize("policy_form", POLICY_FACTORIES)
@@ -109,7 +109,6 @@ def test_each_policy_receives_its_declared_observation_type():
         for observation_type in OBSERVATION_TYPES
     }
     policies = [SizeRecordingPolicy(observation_type).act for observation_type in OBSERVATION_TYPES]
-    observed_sizes = {}
     arena(policies, RULES, games=120, tables="first")
     assert observed_sizes == expected_sizes
     observed_sizes.clear()

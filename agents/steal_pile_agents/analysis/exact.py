@@ -1,9 +1,9 @@
 """Exact best responses and CFR, for the public API. The solver is imported on first use."""
 
-from copy import deepcopy
 from typing import NamedTuple
 
 from steal_pile_env import Policy, Rules
+from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import validate_option
 
 from ..loading.loader import PolicySpec, resolve_policy
@@ -70,8 +70,8 @@ def compute_best_response(
     """Compute the exact best response to `policy`, as a policy for either seat.
 
     Args:
-        policy: As for `exploitability`. The response keeps a deep copy of it. That does not copy
-            what a function refers to, which must not change afterward.
+        policy: As for `exploitability`. The response keeps a snapshot of it, with its weights and
+            the global variables that it names.
         rules: The rules of a two-player game.
         jobs: The number of worker processes, as joblib's `n_jobs`.
         on_progress: Called after each task with the completed and the total amount of work.
@@ -84,7 +84,7 @@ def compute_best_response(
         ValueError: As `exploitability` does.
     """
     # The response queries the policy during play, when the original may have been trained further.
-    opponent = _load_opponent(deepcopy(policy), rules)
+    opponent = _load_opponent(copy_policy(resolve_policy(policy, rules), "snapshot"), rules)
     from ..solver.best_response import solve_best_response
 
     return solve_best_response(opponent, jobs, on_progress)

@@ -6,7 +6,7 @@ import numpy as np
 
 from steal_pile_env import Policy
 from steal_pile_env.policy import get_observation_type
-from steal_pile_env.rollouts import copy_policy
+from steal_pile_env.rollouts import copy_policy_per_game
 from steal_pile_env.utils import Array
 
 from ..utils.kwargs import get_signature
@@ -51,7 +51,7 @@ class FunctionPolicy:
 
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
         if len(self._per_game_functions) != len(mask):
-            self._per_game_functions = [copy_policy(self.policy) for _ in mask]
+            self._per_game_functions = copy_policy_per_game(self.policy, len(mask))
         kwargs = {"rng": rng} if self._accepts_rng else {}
         games = zip(self._per_game_functions, observation, mask, strict=True)
         return np.array(

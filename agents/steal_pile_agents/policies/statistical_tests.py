@@ -5,7 +5,7 @@ import numpy as np
 from steal_pile_env import Policy
 from steal_pile_env.game import validate_actions
 from steal_pile_env.policy import unpack_policy_output
-from steal_pile_env.rollouts import StateCopier, copy_policy
+from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
 _MAX_OBSERVATION_COUNT = 1024
@@ -59,9 +59,7 @@ def samples_independently(
     selects one component per game.
     """
     first_actions, second_actions = (
-        sample_actions(
-            StateCopier(call_hooks=False).copy(mid_game_policy, True), observations, masks, seed
-        )
+        sample_actions(copy_policy(mid_game_policy, "mid_game"), observations, masks, seed)
         for seed in (1, 2)
     )
     reference_actions, repeated_actions = (

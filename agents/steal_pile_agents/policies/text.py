@@ -9,7 +9,7 @@ import numpy as np
 from steal_pile_env import Policy, Rules
 from steal_pile_env.game import layout_of, validate_rules
 from steal_pile_env.policy import RulesAwarePolicy
-from steal_pile_env.rollouts import copy_policy
+from steal_pile_env.rollouts import copy_policy_per_game
 from steal_pile_env.utils import Array, validate_option
 
 from .action_sampling import sample_uniform_action
@@ -69,7 +69,7 @@ class TextPolicy(RulesAwarePolicy):
         actions = sample_uniform_action(mask, rng)
         decision_indices = np.flatnonzero(mask.sum(axis=1) > 1)
         if len(self._per_game_functions) != len(mask):
-            self._per_game_functions = [copy_policy(self.ask) for _ in mask]
+            self._per_game_functions = copy_policy_per_game(self.ask, len(mask))
         ask_functions = [self._per_game_functions[game_index] for game_index in decision_indices]
         with ThreadPoolExecutor(self.num_threads) as pool:
             map_function = pool.map if self.num_threads > 1 else map

@@ -69,6 +69,9 @@ class DealPolicy(ABC):
     def __copy__(self) -> Self:
         return self
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cache": OrderedDict(), "_cached_bytes": 0}
 

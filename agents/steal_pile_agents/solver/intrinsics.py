@@ -14,6 +14,12 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 8
+_INSTRUCTIONS = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _LANES = [ir.IntType(32)(lane) for lane in range(WIDTH)]
 
@@ -141,7 +147,5 @@ def _register_operator(function: Callable[..., Any], instruction: str) -> None:
         return run if left == right == _VECTOR else None
 
 
-_register_operator(operator.add, "fadd")
-_register_operator(operator.sub, "fsub")
-_register_operator(operator.mul, "fmul")
-_register_operator(operator.truediv, "fdiv")
+for _operation in _INSTRUCTIONS.items():
+    _register_operator(*_operation)
