@@ -103,8 +103,9 @@ def create_vector_job(
 
     def run_job() -> int:
         nonlocal info
-        for _ in range(episode_length + 1):  # the extra step is the autoreset
+        for _ in range(episode_length):
             info = envs.step(random_policy(None, info["action_mask"], rng))[4]
+        info = envs.step(random_policy(None, 1 - info["action_mask"], rng))[4]  # the autoreset
         return rules.num_moves * num_envs
 
     return run_job

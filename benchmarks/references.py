@@ -8,7 +8,8 @@ from rich.progress import track
 
 from steal_pile_agents import suite
 from steal_pile_agents.suite.results import REFERENCES_DIRECTORY
-from steal_pile_agents.utils.outputs import write_figure
+from steal_pile_agents.utils.outputs import render_figure
+from steal_pile_env.utils import write_atomically
 
 EXAMPLES_DIRECTORY = REPOSITORY_ROOT / "examples"
 LEARNERS = {
@@ -35,4 +36,4 @@ if __name__ == "__main__":
             policy_path.unlink()  # so that the package does not contain them
     report = suite.report()
     publish_tables("suite.md", "references", *report.create_tables())
-    write_figure(DOCS_DIRECTORY / "suite.png", report.figure())
+    write_atomically(DOCS_DIRECTORY / "suite.png", render_figure(report.figure()))

@@ -29,9 +29,10 @@ from timing import (
 )
 
 from steal_pile_agents.utils.flags import format_rule_flags
-from steal_pile_agents.utils.outputs import create_figure, write_figure
+from steal_pile_agents.utils.outputs import create_figure, render_figure
 from steal_pile_agents.utils.tables import TextTable
 from steal_pile_env import Rules
+from steal_pile_env.utils import write_atomically
 
 PLAYER_COUNTS = 2, 3, 4
 FOUR_PLAYER_RULES = {"4 players": Rules(4), "partners": Rules(4, teams="partners")}
@@ -197,7 +198,7 @@ def plot_throughputs(
     bars = axes.barh(names, values, color=colors, log=True)
     axes.bar_label(bars, [format_si(value) for value in values], padding=3)
     axes.set(xlabel="random moves per second (green: Steal Pile)", xlim=(1e3, 3 * max(values)))
-    write_figure(DOCS_DIRECTORY / "speed.png", figure)
+    write_atomically(DOCS_DIRECTORY / "speed.png", render_figure(figure))
 
 
 def benchmark_vector_envs() -> None:

@@ -11,10 +11,11 @@ from typing import Any
 from array_api_compat import array_namespace, device
 
 from .cards import NUM_SUITS
+from .game import play
 from .game.bits import NIBBLE_ONES, Word, get_nibble, pack_ranks, where
 from .game.fields import OBSERVATION_FIELDS, OBSERVATION_TYPES, Field
 from .game.options import Rules
-from .game.play import deal_table, end_deal, get_legal_ranks, play_card, step
+from .game.play import deal_table, end_deal, get_legal_ranks
 from .game.scores import REWARD_TYPES, compute_return
 from .game.state import GameState, flatten_state
 from .utils.validation import validate_option
@@ -52,6 +53,25 @@ def init_state(rules: Rules, decks: Any) -> GameState:
         )
     ranks = xp.unstack(xp.astype(decks // NUM_SUITS, xp.int64), axis=-1)
     return end_deal(rules, deal_table(rules, pack_ranks(ranks)))
+
+
+def play_card(rules: Rules, state: GameState, actions: Word) -> GameState:
+    """Return the state after `actions`, without dealing. The arguments are those of `step`."""
+    return play.play_card(rules, state, _check_batch_shape("actions", actions, state))
+
+
+def step(rules: Rules, state: GameState, actions: Word) -> GameState:
+    """Play one move, then deal or end the game if the hands are empty.
+
+    Args:
+        rules: The rules of the game.
+        state: A state that is not terminal, with batch shape (...).
+        actions: The rank to play in each game, integers (...). Legality is not checked.
+
+    Raises:
+        ValueError: If `actions` has another shape.
+    """
+    return end_deal(rules, play_card(rules, state, actions))
 
 
 def observe(rules: Rules, state: GameState, seat: Word, observation_type: str = "summary") -> Any:
@@ -145,4 +165,17 @@ def _broadcast_seat(rules: Rules, state: GameState, seat: Word) -> Word:
     if isinstance(seat, Number) or not hasattr(seat, "ndim"):  # an array is never read
         seat = validate_option("seat", seat, range(rules.num_players))
     # A negative seat, such as a framework's id for chance, must not index the last seat's hand.
-    return state.seat * 0 + where(seat < 0, rules.num_players, seat)
+    return state.seat * 0 + where(
+        _check_batch_shape("seat", seat, state) < 0, rules.num_players, seat
+    )
+
+
+def _check_batch_shape(name: str, value: Word, state: GameState) -> Word:
+    """Return `value`, unless broadcasting it would change the number of games."""
+    shape, batch_shape = getattr(value, "shape", ()), getattr(state.turn, "shape", ())
+    if shape not in ((), batch_shape):
+        raise ValueError(
+            f"{name} must have one value per game, of shape {tuple(batch_shape)}, got shape "
+            f"{tuple(shape)}"
+        )
+    return value

@@ -10,7 +10,7 @@ from .game.actions import validate_action
 from .game.options import Rules, resolve_rules
 from .single_agent.adapter import SingleAgentAdapter
 from .single_agent.base_envs import SingleAgentEnv
-from .single_agent.kernels import REWARD, SEED
+from .single_agent.kernels import REWARD
 from .single_agent.opponents import OpponentSpec
 from .utils.arrays import Array
 
@@ -116,7 +116,7 @@ class StealPileEnv(SingleAgentEnv):
     def _seed_streams(self, rng: np.random.Generator) -> None:
         # The streams are separate so that the decks do not depend on the actions.
         self._deck_rng, self.adapter.rng, kernel_rng = rng.spawn(3)
-        self.adapter.env_data[SEED] = kernel_rng.integers(2**63)
+        self.adapter.seed_envs(np.array([0]), kernel_rng.integers(2**63, size=1))
         num_players = self.rules.num_players
         # The + 1 keeps each seed's seat unchanged within this environment version.
         self.adapter.next_seats[0] = (rng.integers(num_players) + 1) % num_players

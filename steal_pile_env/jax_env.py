@@ -107,6 +107,7 @@ class StealPile:
         """
         if not isinstance(deck, jax.core.Tracer):
             deck = jnp.asarray(validate_decks(self.rules, deck, (self.rules.num_cards,)))
+        deck = _canonicalize(deck)
         with jax.enable_x64(True):
             game = functional.init_state(self.rules, deck)
             return self._create_state(game, jnp.zeros(self.num_players), jnp.bool_(False))
@@ -144,6 +145,7 @@ class StealPile:
         """Return the int8 observation (size,) of the seat `player_id`, by default the current."""
         if isinstance(player_id, Array) and not isinstance(player_id, jax.core.Tracer):
             player_id = player_id.tolist()  # so that it is validated
+        player_id = _canonicalize(player_id)
         with jax.enable_x64(True):
             game = _join_halves(*state._halves)
             seat = game.seat if player_id is None else player_id
@@ -219,6 +221,11 @@ class StealPile:
             truncated=jnp.bool_(False),
             _halves=_split_words(game),
         )
+
+
+def _canonicalize(value: Any) -> Any:
+    """Apply the caller's dtype mode: under `vmap`, an int32 tracer may hold int64 NumPy data."""
+    return value + 0 if isinstance(value, jax.core.Tracer) else value
 
 
 def _unpack_policy_output(output: Any, shape: tuple[int, ...]) -> tuple[Array, Any]:

@@ -20,6 +20,7 @@ __all__ = [
     "bind_policy",
     "check_policy_rules",
     "get_observation_type",
+    "sample_legal_actions",
     "unpack_policy_output",
 ]
 
@@ -117,8 +118,19 @@ def random_policy(observation: Array | None, mask: Array, rng: np.random.Generat
         The actions, int64 (num_games,).
 
     Raises:
-        ValueError: If `mask` is not 2-D.
+        ValueError: If `mask` is not 2-D, or a game has no legal action.
     """
+    actions, is_every_action_legal = sample_legal_actions(mask, rng)
+    if not is_every_action_legal:
+        raise ValueError(
+            f"row {np.any(mask, axis=1).argmin()} of mask has no legal action, because its game is "
+            "over or it is another seat's turn: pass only the rows where mask.any(axis=1)"
+        )
+    return actions
+
+
+def sample_legal_actions(mask: Array, rng: np.random.Generator) -> tuple[Array, bool]:
+    """Return the actions of `random_policy`, and whether every game has a legal one."""
     masks = np.asarray(mask).T
     masks = (masks if masks.itemsize == 1 else masks != 0).copy().view(np.uint8)
     if masks.ndim != 2:
@@ -127,5 +139,4 @@ def random_policy(observation: Array | None, mask: Array, rng: np.random.Generat
             "for one game, pass observation[None] and mask[None]"
         )
     actions = np.empty(masks.shape[1], np.int64)
-    sample_masked_ranks()(masks, rng.random(len(actions)), actions)
-    return actions
+    return actions, sample_masked_ranks()(masks, rng.random(len(actions)), actions)

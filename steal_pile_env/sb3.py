@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from .game.options import Rules, resolve_rules
 from .records.view import RENDER_METADATA
 from .single_agent.adapter import SingleAgentAdapter
-from .single_agent.base_envs import SubEnv, VectorEnvMixin
+from .single_agent.base_envs import SubEnv, VectorEnvMixin, reset_sub_envs
 from .single_agent.kernels import ILLEGAL, REWARD, TERMINATED, TRUNCATED, WIN_SHARE
 from .single_agent.opponents import OpponentSpec
 from .utils.arrays import Array
@@ -136,6 +136,8 @@ class StealPileVecEnv(VectorEnvMixin, VecEnv):
     ) -> Any:
         if method_name in ("action_masks", "state") and indices is None:  # one batched array
             return getattr(self, method_name)(*args, **kwargs)
+        if method_name == "reset":
+            return reset_sub_envs(self._get_envs(indices), *args, **kwargs)
         return [getattr(env, method_name)(*args, **kwargs) for env in self._get_envs(indices)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:

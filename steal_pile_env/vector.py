@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .game.options import Rules, resolve_rules
 from .records.view import RENDER_METADATA
 from .single_agent.adapter import SingleAgentAdapter
-from .single_agent.base_envs import VectorEnvMixin
+from .single_agent.base_envs import VectorEnvMixin, reset_sub_envs
 from .single_agent.kernels import ILLEGAL, REWARD, TERMINATED, TRUNCATED, WIN_SHARE
 from .single_agent.opponents import OpponentSpec
 from .utils.arrays import Array
@@ -36,7 +36,7 @@ class StealPileVectorEnv(VectorEnvMixin, VectorEnv[Array, Array, Array]):
     """
 
     # These methods use only the sub-environments in `envs`.
-    call, get_attr, set_attr = SyncVectorEnv.call, SyncVectorEnv.get_attr, SyncVectorEnv.set_attr
+    get_attr, set_attr = SyncVectorEnv.get_attr, SyncVectorEnv.set_attr
     render = SyncVectorEnv.render
 
     def __init__(
@@ -150,6 +150,12 @@ class StealPileVectorEnv(VectorEnvMixin, VectorEnv[Array, Array, Array]):
         if adapter.finished_count and self.autoreset_mode is AutoresetMode.SAME_STEP:
             infos = self._reset_finished_envs(flags[TERMINATED] | flags[TRUNCATED], infos)
         return adapter.observations, rewards, flags[TERMINATED], flags[TRUNCATED], infos
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call the method `name` of each sub-environment, or read its attribute."""
+        if name == "reset":
+            return tuple(reset_sub_envs(self.envs, *args, **kwargs))
+        return SyncVectorEnv.call(self, name, *args, **kwargs)  # type: ignore[arg-type]
 
     def _reset_finished_envs(self, is_over: Array, infos: dict[str, Any]) -> dict[str, Any]:
         """Reset the environments in the mask `is_over`, and return the infos for "SameStep"."""

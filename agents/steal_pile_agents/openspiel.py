@@ -168,8 +168,12 @@ class _Imported:
 
 class _ImportedBots(_Imported):
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
-        states = (self.create_state(row, Random(rng.random())) for row in observation)
-        return np.array([self.source[state.current_player()].step(state) for state in states])
+        actions: Array = np.argmax(mask, axis=1)
+        # OpenSpiel's `PolicyBot` returns -1 if action 0 is the only legal one.
+        for row in np.flatnonzero(np.sum(mask, axis=1) > 1):
+            state = self.create_state(observation[row], Random(rng.random()))
+            actions[row] = self.source[state.current_player()].step(state)
+        return actions
 
 
 class _ImportedPolicy(_Imported):

@@ -119,17 +119,20 @@ def copy_games(source: Array, source_games: Array, target: Array, target_games: 
             store_word(target, target_offset, index, load_word(source, source_offset, index))
 
 
-@kernel("void(u1[:, ::1], f8[::1], i8[::1])")
-def sample_masked_ranks(masks: Array, fractions: Array, actions: Array) -> None:
+@kernel("b1(u1[:, ::1], f8[::1], i8[::1])")
+def sample_masked_ranks(masks: Array, fractions: Array, actions: Array) -> bool:
     """Set `actions` to one legal rank from each column of `masks` (ranks, games).
 
     Of a game's n legal ranks, it selects the one at index `int(fractions[game] * n)`.
+    Returns whether every game has one.
     """
     counts, ranks = np.zeros(len(actions), np.int8), np.zeros(len(actions), np.int8)
     for rank in range(len(masks)):
         for game in range(len(actions)):
             counts[game] += masks[rank, game] != 0
+    empty_count = 0
     for game in range(len(actions)):
+        empty_count += counts[game] == 0
         counts[game] = np.int32(fractions[game] * counts[game])
     for rank in range(len(masks) - 1):
         for game in range(len(actions)):
@@ -137,3 +140,4 @@ def sample_masked_ranks(masks: Array, fractions: Array, actions: Array) -> None:
             ranks[game] += counts[game] >= 0
     for game in range(len(actions)):
         actions[game] = ranks[game]
+    return empty_count == 0

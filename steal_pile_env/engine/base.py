@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +57,8 @@ class Engine(ABC):
     ) -> None:
         self.rules = validate_rules(rules)
         self.reward = validate_option("reward", reward, REWARD_TYPES)
-        self.rng = np.random.default_rng(seed)
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
         self.layout = layout_of(
             self.rules, validate_option("observation", observation, OBSERVATION_TYPES)
         )
@@ -79,6 +80,11 @@ class Engine(ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(require_writable(state))
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Without a seed, it is created on first use, so that earlier clones deal other games."""
+        return np.random.default_rng()
 
     @property
     def pile_sizes(self) -> Array:
@@ -231,7 +237,7 @@ class Engine(ABC):
         self.seat = rules.turn_order[turn]
         self.done = turn == rules.num_moves
 
-    def copy(self, shares_rng: bool = False) -> Self:
+    def copy(self, *, shares_rng: bool = False) -> Self:
         """Copy the engine.
 
         Args:

@@ -104,8 +104,9 @@ class Games(Engine):
         Raises:
             ValueError: If `decks` has the wrong shape or dtype, or a row is not a permutation.
         """
+        rng = self.rng  # created even with `decks`, so that a clone of this game repeats later ones
         if decks is None:
-            self.reset_unchecked(shuffle_decks(self.rules.num_cards, self._num_games, self.rng))
+            self.reset_unchecked(shuffle_decks(self.rules.num_cards, self._num_games, rng))
         else:
             self.reset_unchecked(
                 validate_decks(self.rules, decks, (self._num_games, self.rules.num_cards))

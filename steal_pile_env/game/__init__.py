@@ -6,7 +6,14 @@ from .decks import shuffle_decks
 from .encoding import extract_summary, layout_of
 from .fields import OBSERVATION_TYPES
 from .options import ENVIRONMENT_VERSION, MAX_TABLE_SIZE, validate_rules
-from .play import compute_gain, compute_move_gain, end_deal, find_stolen_piles, get_legal_ranks
+from .play import (
+    compute_gain,
+    compute_move_gain,
+    end_deal,
+    find_stolen_piles,
+    get_legal_ranks,
+    play_card,
+)
 from .scores import REWARD_TYPES
 from .state import flatten_state, unflatten_state
 
@@ -29,6 +36,7 @@ __all__ = [
     "layout_of",
     "pack_byte",
     "pack_nibble",
+    "play_card",
     "shuffle_decks",
     "sum_nibbles",
     "unflatten_state",

@@ -45,7 +45,7 @@ class Layout:
         ValueError: If `observation` is not an observation type.
     """
 
-    def __init__(self, rules: Rules, state: bool = False, observation: str = "summary") -> None:
+    def __init__(self, rules: Rules, *, state: bool = False, observation: str = "summary") -> None:
         self.rules = rules = validate_rules(rules)
         self._is_state = state
         self.observation = validate_option("observation", observation, OBSERVATION_TYPES)
@@ -244,7 +244,7 @@ def layout_of(rules: Rules, observation: str = "summary", state: bool = False) -
     The name, module and parameter order are frozen: `Layout.__reduce__` writes them into pickles,
     such as the `policy_kwargs` of saved Stable-Baselines3 models.
     """
-    return Layout(rules, state, observation)
+    return Layout(rules, state=state, observation=observation)
 
 
 def extract_summary(rules: Rules, observation: Array) -> Array:

@@ -58,20 +58,6 @@ def deal_table(rules: Rules, deck: Quad) -> GameState:
     )
 
 
-def step(rules: Rules, state: GameState, actions: Word) -> GameState:
-    """Play one move, then deal or end the game if the hands are empty.
-
-    Args:
-        rules: The rules of the game.
-        state: A state that is not terminal, with batch shape (...).
-        actions: The rank to play in each game, integers (...). Legality is not checked.
-
-    Returns:
-        The next state.
-    """
-    return end_deal(rules, play_card(rules, state, actions))
-
-
 def play_card(rules: Rules, state: GameState, actions: Word) -> GameState:
     """Play one move for the current player, without dealing.
 

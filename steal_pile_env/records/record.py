@@ -10,7 +10,13 @@ import msgspec
 
 from ..cards import NUM_SUITS, Card, format_card, parse_cards, parse_deck
 from ..game.options import Rules
-from ..utils.files import decode_versioned, format_json, read_text, write_atomically
+from ..utils.files import (
+    decode_versioned,
+    format_json,
+    read_text,
+    report_corruption,
+    write_atomically,
+)
 from ..utils.text import escape_control_characters
 from ..utils.validation import validate_option
 from .replay import Replay
@@ -176,9 +182,9 @@ class Record:
                 version or describes an invalid game.
         """
         path = Path(path)
-        content = decode_versioned(
-            path, read_text(path, MAX_FILE_BYTES), _RecordFile, FORMAT_VERSION
-        )
+        with report_corruption("correct the record, or save it again"):
+            text = read_text(path, MAX_FILE_BYTES)
+            content = decode_versioned(path, text, _RecordFile, FORMAT_VERSION)
         deck, moves = (
             cards if isinstance(cards, str) else " ".join(cards)
             for cards in (content.deck, content.moves)

@@ -85,13 +85,12 @@ class SingleAgentAdapter:
         self.env_data = np.zeros((5, num_envs), np.int64)
         self.seats = self.env_data[SEAT]
         self.returns = np.zeros(num_envs)
-        self.seeds = np.zeros(num_envs, np.int64)
+        self._seeds, self._is_seeded = np.full(num_envs, -1), False
         self.next_seats = np.zeros(num_envs, np.int64)
         self.decks = np.zeros((num_envs, rules.num_cards), np.int8)
         self.rng = np.random.default_rng()  # passed to the cohorts' policies
         self.cohorts: list[Cohort] = []
         self.step_callback: Callable[[Engine], None] | None = None
-        self.seed_envs(np.arange(num_envs), self.rng.integers(2**62) + np.arange(num_envs))
         self.finished_count = 0
         self._has_warned = False
         self._not_ready_reason: str | None = "the environment has not been reset"
@@ -100,9 +99,17 @@ class SingleAgentAdapter:
         vars(self).update(require_writable(state))
         self.seats = self.env_data[SEAT]
 
+    def get_seeds(self) -> Array:
+        """Return the seeds. Missing ones are drawn now, so that clones made earlier differ."""
+        if not self._is_seeded and len(indices := np.flatnonzero(self._seeds < 0)):
+            self.rng = np.random.default_rng()
+            self.seed_envs(indices, self.rng.integers(2**62) + indices)
+        self._is_seeded = True
+        return self._seeds
+
     def seed_envs(self, indices: Array, seeds: Array) -> None:
         """Seed the next games. Consecutive seeds start in consecutive seats, for balance."""
-        self.env_data[SEED, indices] = self.seeds[indices] = seeds
+        self.env_data[SEED, indices] = self._seeds[indices] = seeds
         self.next_seats[indices] = seeds % self.rules.num_players
 
     def validate_options(self, options: dict[str, Any] | None) -> tuple[int | None, Array | None]:
@@ -118,6 +125,7 @@ class SingleAgentAdapter:
         self, indices: Array, seat: int | None = None, deck: Array | None = None
     ) -> None:
         """Deal to the environments at `indices`. Call `start_games` or `step` next."""
+        self.get_seeds()
         num_players = self.rules.num_players
         self.seats[indices] = seats = self.next_seats[indices] if seat is None else seat
         self.next_seats[indices] = (seats + 1) % num_players

@@ -142,7 +142,7 @@ class SubEnv(SingleAgentEnv):
 
     @property
     def np_random_seed(self) -> int:
-        return int(self.adapter.seeds[self._index])
+        return int(self.adapter.get_seeds()[self._index])
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -160,17 +160,26 @@ class SubEnv(SingleAgentEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Reset only this environment. `options` may contain `seat` and `deck`."""
-        seat, deck = self.adapter.validate_options(options)
-        indices = np.array([self._index])
-        if seed is not None:
-            self.adapter.seed_envs(indices, validate_seeds([seed]))
-        self.adapter.reset(indices, seat, deck)
-        return self.render_and_get_observation_and_info()
+        return reset_sub_envs([self], seed=seed, options=options)[0]
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         raise RuntimeError(
             "a sub-environment cannot be stepped separately: call the vector environment's step()"
         )
+
+
+def reset_sub_envs(
+    envs: list[SubEnv], *, seed: int | None = None, options: dict[str, Any] | None = None
+) -> list[tuple[Array, dict[str, Any]]]:
+    """Reset `envs` as one batch, since each call to the adapter costs time for all environments."""
+    if envs:
+        adapter, indices = envs[0].adapter, np.unique([env._index for env in envs])
+        seat, deck = adapter.validate_options(options)
+        if seed is not None:
+            adapter.seed_envs(indices, validate_seeds([seed]))
+        adapter.reset(indices, seat, deck)
+    results = (env.render_and_get_observation_and_info() for env in envs)
+    return [(observation.copy(), info) for observation, info in results]  # A view retains all rows.
 
 
 class VectorEnvMixin(AdapterEnvMixin):

@@ -8,7 +8,9 @@ from .files import (
     decode_versioned,
     format_json,
     read_text,
+    report_corruption,
     write_atomically,
+    write_files,
 )
 from .fonts import escape_missing_glyphs
 from .text import escape_control_characters, escape_for_stdout
@@ -24,8 +26,10 @@ __all__ = [
     "escape_missing_glyphs",
     "format_json",
     "read_text",
+    "report_corruption",
     "require_extra",
     "validate_float",
     "validate_option",
     "write_atomically",
+    "write_files",
 ]

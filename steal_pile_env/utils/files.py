@@ -3,14 +3,26 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
+from typing import Any
 
 import msgspec
 
 
 class CorruptFileError(ValueError):
-    """A file is not valid JSON, or does not match the expected schema."""
+    """A file is damaged, or has another format. `report_corruption` adds the remedy."""
+
+
+@contextmanager
+def report_corruption(remedy: str) -> Iterator[None]:
+    """Append `remedy` to a `CorruptFileError`, since only the caller knows what the file is for."""
+    try:
+        yield
+    except CorruptFileError as error:
+        raise ValueError(f"{error}: {remedy}") from None
 
 
 class _VersionHeader(msgspec.Struct):
@@ -23,22 +35,37 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
     A replaced file keeps its mode. If `path` is a symbolic link, its target is replaced.
     """
+    write_files(Path(), {path: content})
+
+
+def write_files(directory: Path, files: Mapping[Any, bytes | str]) -> None:
+    """Write each file atomically, by its relative path. If one cannot be written, none is."""
+    with ExitStack() as stack:
+        for name, content in files.items():
+            stack.enter_context(_stage_file(directory / name, content))
+
+
+@contextmanager
+def _stage_file(path: Path, content: bytes | str) -> Iterator[None]:
+    """Write a temporary file, and rename it to `path` unless the block raises an exception."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise FileExistsError(f"{path} exists and is not a regular file: choose another path")
     # Resuming a training run deletes leftover temporary files by this suffix.
     temporary_path = target.with_name(f".{token_hex(8)}.draft")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary_path.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary_path)
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with temporary_path.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, temporary_path)
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        yield
         temporary_path.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         if temporary_path.exists():
             temporary_path.unlink()
@@ -80,7 +107,7 @@ def decode_versioned[Content: msgspec.Struct](
         header = msgspec.json.decode(text, type=_VersionHeader)
         expected_format = struct_type.__struct_config__.tag
         if header.format not in (None, expected_format):
-            raise ValueError(f"{path} has format {header.format!r}, expected {expected_format!r}")
+            raise CorruptFileError(f"{path} has format {header.format!r}, not {expected_format!r}")
         if not 1 <= header.version <= max_version:
             raise ValueError(
                 f"{path} has format version {header.version}, expected 1 to {max_version}: "
@@ -88,4 +115,4 @@ def decode_versioned[Content: msgspec.Struct](
             )
         return msgspec.json.decode(text, type=struct_type)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise CorruptFileError(f"{path} is corrupt or has another format: {error}") from None
+        raise CorruptFileError(f"{path} is corrupt or has another format ({error})") from None

@@ -103,3 +103,17 @@ def test_absent_device_is_an_error_that_creates_no_directory(cli, tmp_path, devi
 def test_default_batch_sizes_on_cuda_are_constant(settings, expected):
     settings = Settings(**{"device": "cuda"} | settings)
     assert settings.get_batch_sizes(0) == settings.get_batch_sizes(10**10) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    "options", [{"envs": 1000}, {"pool_share": 0.3}, {"opponent": ("self", "greedy")}], ids=str
+)
+def test_gpu_trains_odd_batch_sizes_with_callers_precision(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    settings = Settings(steps=300_000, device="cuda", **{"envs": 1024} | options)
+    train(run := Run.new(tmp_path, Rules(), settings))
+    train(Run.resume(tmp_path, steps=400_000))
+    assert run.load_checkpoint()[0].steps >= 400_000
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"

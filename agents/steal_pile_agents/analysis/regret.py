@@ -5,8 +5,10 @@ knows. The game's value, less a game's regrets, estimates the win share without 
 cards. Adding each deal's surplus over its value in the table makes the estimate unbiased.
 """
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +25,7 @@ from ..policies.features import Features
 from ..tournament.arena import get_default_name
 from ..tournament.match import Entrant, play_match
 from ..utils.parallel import ProgressCallback
+from ..utils.replies import count_replies
 from .regret_report import POSITION_TYPES, Analysis, Mistake
 from .shards import map_shards
 from .solved_moves import MIN_REGRET
@@ -38,6 +41,7 @@ class _Scores(NamedTuple):
     """The results of some decks. Each turn of a deck is the policy's in one of its two games."""
 
     regrets: Array  # (decks, turns)
+    max_regrets: Array  # (decks, turns): of the worst legal action
     position_types: Array  # bool (decks, turns, types); all false for a forced move
     surpluses: Array  # (decks,): summed over the deals of both games
     win_shares: Array  # (decks,): summed over both games
@@ -62,7 +66,7 @@ def analyze_policy(
         rules: The rules of a two-player game. Defaults to `Rules()`.
         games: The number of games, up to 1,000,000. It is rounded up to an even number, and to 60.
         seed: The seed of the decks and of the policies' random generators.
-        jobs: joblib's `n_jobs`. A policy that contains a random generator runs in one process.
+        jobs: The number of worker processes, as joblib's `n_jobs`.
         keep: The number of worst decisions to return, from 0 to 100.
         solution: The output of `steal-pile solve`, for rules that `nash` has no table for.
         name: The name of `policy` in the tables and records.
@@ -81,14 +85,22 @@ def analyze_policy(
     entrant = name, resolve_policy(policy, rules)
     check_policy_rules(entrant[1], rules)
     evaluate = partial(_analyze_shard, entrant, load_nash(rules, solution), keep)
-    parts, mistakes = [], list[Mistake]()
-    for scores, shard_mistakes in map_shards(evaluate, rules, games, seed, jobs, on_progress):
-        parts.append(scores)
-        mistakes = _select_worst(mistakes + shard_mistakes, keep)
-    regrets, position_types, surpluses, win_shares = map(np.concatenate, zip(*parts, strict=True))
-    deck_shares = 0.5 + (surpluses - regrets.sum(axis=1)) / 2
+    with count_replies(answers := Counter[str]()):
+        parts, mistakes = zip(
+            *map_shards(evaluate, rules, games, seed, jobs, on_progress), strict=True
+        )
+    scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
     return Analysis(
-        name, rules, seed, deck_shares, win_shares / 2, regrets, position_types, mistakes
+        name,
+        rules,
+        seed,
+        deck_shares=0.5 + (scores.surpluses - scores.regrets.sum(axis=1)) / 2,
+        deck_wins=scores.win_shares / 2,
+        regrets=scores.regrets,
+        max_regrets=scores.max_regrets,
+        position_types=scores.position_types,
+        mistakes=_select_worst([*chain(*mistakes)], keep),
+        answers=dict(answers),
     )
 
 
@@ -101,7 +113,10 @@ def _analyze_shard(
     responder = create_nash_responder(nash)
     shape = dealt_games.num_games, dealt_games.rules.num_moves
     types = np.zeros((*shape, len(POSITION_TYPES)), bool)
-    scores, mistakes = _Scores(np.zeros(shape), types, np.zeros(shape[0]), np.zeros(shape[0])), []
+    scores = _Scores(
+        np.zeros(shape), np.zeros(shape), types, np.zeros(shape[0]), np.zeros(shape[0])
+    )
+    mistakes = []
     for seat, seating in enumerate([(0, 1), (1, 0)]):
         games = play_match(dealt_games, entrants, seating).games
         scores.win_shares[:] += games.win_shares[:, seat]
@@ -134,6 +149,7 @@ def _score_moves(
             values = responder.evaluate_actions(observations)
             best_ranks[:, turn] = values.argmax(axis=1)
             scores.regrets[:, turn] = values.max(axis=1) - values[rows, ranks]
+            scores.max_regrets[:, turn] = values.max(axis=1) - values.min(1, initial=1, where=masks)
             scores.position_types[:, turn] = _classify_positions(games.rules, observations, masks)
         games.step(ranks)
     return best_ranks

@@ -1,7 +1,6 @@
 """The result of `analyze_policy`, with its tables, plot and files."""
 
 from dataclasses import asdict, dataclass
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +10,20 @@ import numpy as np
 from steal_pile_env import Record, Rules
 from steal_pile_env.cards import NUM_SUITS, RANKS
 from steal_pile_env.game import ENVIRONMENT_VERSION
-from steal_pile_env.utils import Array, format_json, write_atomically
+from steal_pile_env.utils import Array, format_json, write_files
 
 from ..utils.intervals import Estimate
-from ..utils.outputs import create_figure, format_plot_label, write_figure
+from ..utils.locking import check_no_outputs
+from ..utils.outputs import create_figure, format_plot_label, render_figure
+from ..utils.replies import create_reply_tables
 from ..utils.tables import TextTable
 
 FORMAT_VERSION = 1
+OUTPUT_PATTERNS = "analysis.json", "regret.png", "mistakes/*.json"
+REGRET_CAVEAT = (
+    "Regret against nash is not exploitability: an opponent that adapts can beat a policy with no "
+    "regret. steal-pile exact and steal-pile exploit measure that."
+)
 POSITION_TYPES = "steal available", "own pile at risk", "forced discard", "none of these"
 
 
@@ -44,8 +50,10 @@ class Analysis:
         deck_shares: Each deck's estimate of the win share, from its regrets.
         deck_wins: Each deck's actual win share.
         regrets: The regret (decks, turns) in the game in which the turn was the policy's.
+        max_regrets: The same for the worst legal action.
         position_types: Which of the `POSITION_TYPES` each decision has (decks, turns, types).
         mistakes: The decisions with the highest regret, in decreasing order.
+        answers: For a text policy, its `decisions`, `asked_again` and `played_at_random`.
     """
 
     name: str
@@ -54,8 +62,10 @@ class Analysis:
     deck_shares: Array
     deck_wins: Array
     regrets: Array
+    max_regrets: Array
     position_types: Array
     mistakes: list[Mistake]
+    answers: dict[str, int]
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.name!r}: win share {self.share:.4f} in {self.games:,} games>"
@@ -67,7 +77,7 @@ class Analysis:
     @property
     def share(self) -> Estimate:
         """The win share against `nash`, estimated from the regrets."""
-        return Estimate.from_skewed_values(self.deck_shares)
+        return Estimate.from_values(self.deck_shares, *self._get_share_bounds())
 
     @property
     def counted_share(self) -> Estimate:
@@ -76,24 +86,22 @@ class Analysis:
 
     @property
     def regret(self) -> Estimate:
-        return _estimate_regret(self.regrets)
+        return self._estimate_regret(True)
 
     @property
     def regret_by_deal(self) -> list[Estimate]:
-        return [_estimate_regret(self.regrets[:, turns]) for turns in self.rules.deal_turns]
+        turns = np.arange(self.rules.num_moves)
+        return [self._estimate_regret(np.isin(turns, deal)) for deal in self.rules.deal_turns]
 
     @property
     def regret_by_turn(self) -> list[Estimate]:
-        return [_estimate_regret(column[:, None]) for column in self.regrets.T]
+        return [*map(self._estimate_regret, np.eye(self.rules.num_moves, dtype=bool))]
 
     @property
     def regret_by_position(self) -> dict[str, Estimate]:
         """The regret in each type of position. A position can have two types."""
         masks = np.moveaxis(self.position_types, -1, 0)
-        return {
-            name: _estimate_regret(self.regrets * mask)
-            for name, mask in zip(POSITION_TYPES, masks, strict=True)
-        }
+        return dict(zip(POSITION_TYPES, map(self._estimate_regret, masks), strict=True))
 
     def estimate_difference(self, other: Analysis) -> Estimate:
         """Return this policy's win share minus that of `other`, paired by deck.
@@ -105,7 +113,20 @@ class Analysis:
             raise ValueError(
                 "the analyses have different decks: use the same rules, seed and games"
             )
-        return Estimate.from_skewed_values(self.deck_shares - other.deck_shares)
+        differences = self.deck_shares - other.deck_shares
+        bound = max(self.max_regrets.max() / 2, other.max_regrets.max() / 2, abs(differences).max())
+        return Estimate.from_values(differences, -bound, bound)
+
+    def _get_share_bounds(self) -> tuple[float, float]:
+        """Return the range of a deck's estimate, with a mistake that the sample may have missed."""
+        lowest = min(0.5 - self.max_regrets.max() / 2, self.deck_shares.min())
+        return lowest, (self.deck_shares + self.regrets.sum(axis=1) / 2).max()
+
+    def _estimate_regret(self, is_counted: Array | bool) -> Estimate:
+        """Return the regret per game of some decisions, allowing for their costliest mistake."""
+        values = (self.regrets * is_counted).sum(axis=1) / 2
+        bound = max((self.max_regrets * is_counted).max() / 2, values.max())
+        return Estimate.from_values(values, 0, bound)
 
     def create_tables(self) -> list[TextTable]:
         """Return the win shares, the regrets and the mistakes, for printing."""
@@ -117,6 +138,7 @@ class Analysis:
             self._tabulate_deals(),
             self._tabulate_positions(),
             self._tabulate_mistakes(),
+            *create_reply_tables({self.name: self.answers}),
         )
         return [table for table in tables if table.rows]
 
@@ -179,13 +201,17 @@ class Analysis:
         Raises:
             FileExistsError: If `directory` already contains an analysis.
         """
-        check_no_analysis(directory := Path(directory))
+        check_no_outputs(Path(directory), OUTPUT_PATTERNS)
+        write_files(Path(directory), self.create_files())
+
+    def create_files(self) -> dict[str, str | bytes]:
+        """Return the content of the files that `save` writes, by relative path."""
         content = {
             "format": "steal-pile-analysis",
             "version": FORMAT_VERSION,
             "environment_version": ENVIRONMENT_VERSION,
             "rules": asdict(self.rules),
-            **{name: getattr(self, name) for name in ("name", "seed", "games")},
+            **{name: getattr(self, name) for name in ("name", "seed", "games", "answers")},
             **{
                 name: getattr(self, name)._asdict() for name in ("share", "counted_share", "regret")
             },
@@ -205,21 +231,9 @@ class Analysis:
                 for x in self.mistakes
             ],
         }
-        write_atomically(directory / "analysis.json", format_json(content))
-        write_figure(directory / "regret.png", self.create_figure())
-        for number, mistake in enumerate(self.mistakes, 1):
-            mistake.record.save(directory / f"mistakes/{number:02}.json")
-
-
-def check_no_analysis(directory: Path) -> None:
-    """Raise `FileExistsError` if `Analysis.save` would overwrite a file in `directory`."""
-    if any(chain(*map(directory.glob, ("analysis.json", "regret.png", "mistakes")))):
-        raise FileExistsError(
-            f"{directory} already contains an analysis: choose another output directory"
-        )
-
-
-def _estimate_regret(regrets: Array) -> Estimate:
-    """Return the regret per game from some turns (decks, turns) of two games."""
-    estimate = Estimate.from_skewed_values(regrets.sum(axis=1) / 2)
-    return estimate._replace(low=max(estimate.low, 0))
+        records = enumerate((mistake.record.to_json() for mistake in self.mistakes), 1)
+        return {
+            "analysis.json": format_json(content),
+            "regret.png": render_figure(self.create_figure()),
+            **{f"mistakes/{number:02}.json": text for number, text in records},
+        }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import ceil
+from typing import Any
 
 from steal_pile_env import Games, Rules
 from steal_pile_env.utils import validate_option
@@ -13,11 +14,9 @@ from ..tournament.match import create_dealt_games
 from ..utils.parallel import (
     PickledByValue,
     ProgressCallback,
-    check_picklable,
-    contains_random_generator,
-    count_workers,
     limit_blas_threads,
     map_parallel,
+    split_chunks,
 )
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 
@@ -41,27 +40,18 @@ def map_shards[Result](
     """Yield `evaluate(dealt_games)` for each shard of the decks for `games`."""
     deck_count = count_decks(games)
     size = _SMALL_GAME_SHARD_SIZE if is_solved_on_demand(rules) else _SHARD_SIZE
-    shards = [range(start, min(start + size, deck_count)) for start in range(0, deck_count, size)]
+    shards = [*split_chunks(range(deck_count), size)]
     run = partial(
         _run_shard, PickledByValue(evaluate), rules, validate_option("seed", seed, SEED_RANGE)
     )
-    results = map_parallel(run, shards, _choose_jobs(evaluate, len(shards), jobs), is_streamed=True)
+    results = map_parallel(run, shards, jobs if len(shards) > 1 else 1)
     for shard, result in zip(shards, results, strict=True):
         on_progress(shard.stop, deck_count)
         yield result
 
 
-def _choose_jobs(evaluate: object, shard_count: int, jobs: int | None) -> int | None:
-    """Use one process if the shards would share random numbers, which invalidates the intervals."""
-    if shard_count == 1 or count_workers(jobs) == 1:
-        return 1
-    check_picklable(evaluate, jobs)
-    return 1 if contains_random_generator(evaluate) else jobs
-
-
-def _run_shard[Result](
-    evaluate: Callable[[Games], Result], rules: Rules, seed: int, decks: range
-) -> Result:
+def _run_shard(evaluate: PickledByValue[Any], rules: Rules, seed: int, decks: range) -> Any:
+    evaluate.reseed_generators(create_seed_sequence(seed, SeedNamespace.WORKER, decks.start))
     seed_sequence = create_seed_sequence(seed, SeedNamespace.ANALYSIS, decks.start)
     with limit_blas_threads():
         return evaluate(create_dealt_games(rules, len(decks), seed_sequence))

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from steal_pile_env.utils import escape_control_characters
 
 from ..policies.errors import EntrantError
+from ..utils.replies import count_replies
 from . import advise, analyze, arena, distill, exact, exploit, play, replay, solve, suite, train
 
 app = typer.Typer(
@@ -31,9 +33,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. Print expected errors to stderr without a traceback and exit with 1."""
     # joblib replaces a worker whose memory grows, as with the cache of nash. No result is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+    reply_counts = Counter[str]()
     try:
-        app(arguments, prog_name="steal-pile")
+        with count_replies(reply_counts):
+            app(arguments, prog_name="steal-pile")
     except (ValueError, OSError, MemoryError, ModuleNotFoundError, EntrantError) as error:
         message = "\n".join(map(escape_control_characters, str(error).split("\n")))
         print("Error:", message, file=sys.stderr)
         sys.exit(1)
+    finally:
+        if reply_counts:
+            counts = ", ".join(f"{key} {count:,}" for key, count in reply_counts.items())
+            print(f"Text policies in this command: {counts}", file=sys.stderr)

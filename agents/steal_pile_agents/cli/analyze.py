@@ -1,7 +1,6 @@
 """The `steal-pile analyze` command."""
 
 import shlex
-from contextlib import nullcontext
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -10,14 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from steal_pile_env import Rules
+from steal_pile_env.utils import write_files
 
 from ..analysis.regret import DEFAULT_GAME_COUNT, analyze_policy
-from ..analysis.regret_report import Analysis, check_no_analysis
+from ..analysis.regret_report import OUTPUT_PATTERNS, REGRET_CAVEAT, Analysis
 from ..loading.loader import load
 from ..utils.locking import lock_output_directory
 from ..utils.outputs import slugify
 from ..utils.tables import TextTable
-from .console import print_message, print_table, track_progress
+from .console import print_message, print_table, print_tables, track_progress
 from .options import (
     POLICIES_ARGUMENT,
     JobsOption,
@@ -48,21 +48,23 @@ def analyze(
     rules, analyses = Rules(**get_explicit_options(options)), list[Analysis]()
     loaded_policies = [load(name, rules) for name in policies]  # fails before the first analysis
     run = partial(analyze_policy, games=games, seed=seed, jobs=jobs, keep=keep, solution=solution)
-    with lock_output_directory(out) if out else nullcontext():
-        directories = _list_directories(out, policies)
-        for name, policy, directory in zip(policies, loaded_policies, directories, strict=True):
-            with track_progress(name) as update_progress:
-                analyses.append(run(policy, rules, name=name, on_progress=update_progress))
-            if directory:  # Save before printing, which fails if stdout is a closed pipe.
-                analyses[-1].save(directory)
-            for table in analyses[-1].create_tables():
-                print_table(table)
+    directories = [f"{number}-{slugify(name)}" for number, name in enumerate(policies, 1)]
+    directories = directories if len(policies) > 1 else ["."]
+    patterns = [f"{directory}/{name}" for directory in directories for name in OUTPUT_PATTERNS]
+    with lock_output_directory(out, patterns):
+        try:
+            for name, policy in zip(policies, loaded_policies, strict=True):
+                with track_progress(name) as update_progress:
+                    analyses.append(run(policy, rules, name=name, on_progress=update_progress))
+        finally:
+            _save_and_print(dict(zip(directories, analyses, strict=False)), out)
     if len(analyses) > 1:
         _print_differences(analyses)
+    print_message(REGRET_CAVEAT)
     if out:
         print_message(f"Saved in {out}")
     if out and (mistakes := analyses[0].mistakes):
-        command = ["steal-pile", "replay", f"{directories[0]}/mistakes/01.json", "--review"]
+        command = ["steal-pile", "replay", f"{out / directories[0]}/mistakes/01.json", "--review"]
         command += ["--seat", f"seat:{mistakes[0].turn % 2}"]
         command += ["--solution", f"{solution}"] if solution else []
         print_message(f"To see the worst decision, run: {shlex.join(command)}")
@@ -77,12 +79,11 @@ def _print_differences(analyses: list[Analysis]) -> None:
     print_table(TextTable("Differences in win share, paired by deck", header, rows))
 
 
-def _list_directories(out: Path | None, names: list[str]) -> list[Path | None]:
-    """Return each policy's output directory. Raise an error if one has an analysis."""
-    if out is None:
-        return [None] * len(names)
-    directories = [out / f"{number}-{slugify(name)}" for number, name in enumerate(names, 1)]
-    directories = directories if len(names) > 1 else [out]
-    for directory in directories:
-        check_no_analysis(directory)
-    return [*directories]
+def _save_and_print(analyses: dict[str, Analysis], out: Path | None) -> None:
+    """Save all analyses or none, so that a failed command can be repeated. Then print them."""
+    try:
+        if out:  # Save before printing, which fails if stdout is a closed pipe.
+            contents = ((directory, x.create_files()) for directory, x in analyses.items())
+            write_files(out, {Path(key, name): x[name] for key, x in contents for name in x})
+    finally:
+        print_tables(table for analysis in analyses.values() for table in analysis.create_tables())

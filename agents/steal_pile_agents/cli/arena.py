@@ -1,6 +1,5 @@
 """The `steal-pile arena` command."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ from ..tournament import report
 from ..tournament.arena import arena as run_arena
 from ..tournament.results import Result
 from ..utils.locking import lock_output_directory
-from .console import print_message, print_table, track_progress
+from .console import print_message, print_tables, track_progress
 from .options import (
     POLICIES_ARGUMENT,
     BackendOption,
@@ -64,9 +63,7 @@ def arena(
     if keep and not out:
         raise ValueError(f"--keep {keep} requires --out, the directory in which to save the games")
     rules = Rules(**get_explicit_options(options))
-    with use_backend(backend), lock_output_directory(out) if out else nullcontext():
-        if out:
-            report.check_no_results(out)
+    with use_backend(backend), lock_output_directory(out, report.OUTPUT_PATTERNS):
         result = run_arena_with_progress(
             entrants,
             rules,
@@ -81,8 +78,7 @@ def arena(
             if out:  # Save before printing, which fails if stdout is a closed pipe.
                 report.save(result, out)
         finally:
-            for table in report.create_tables(result):
-                print_table(table)
+            print_tables(report.create_tables(result))
     if out:
         print_message(
             f"Saved in {out}" + (f", with the worst losses in {out / 'games'}" if keep else "")

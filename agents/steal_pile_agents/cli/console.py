@@ -1,8 +1,9 @@
 """Console output. Rich markup is disabled, since the text may contain user input."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from steal_pile_env.records import View
@@ -12,9 +13,9 @@ from ..utils.tables import TextTable
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.progress import Progress
 
 _MAX_TERMINAL_COLUMN_WIDTH = 30  # Longer cells, such as policy names, wrap.
+_LOG_INTERVAL_SECONDS = 30
 
 
 def create_console() -> Console:
@@ -47,6 +48,11 @@ def print_table(table: TextTable) -> None:
         for row in rows[1:]:
             rich_table.add_row(*(row[column] for column in columns))
         console.print(rich_table, "")
+
+
+def print_tables(tables: Iterable[TextTable]) -> None:
+    for table in tables:
+        print_table(table)
 
 
 def _iterate_column_groups(
@@ -89,37 +95,26 @@ def print_view(view: View) -> None:
 
 
 @contextmanager
-def track_progress(description: str) -> Iterator[Callable[[float, float], None]]:
-    """Show a progress bar, and yield the function `(completed, total)` that updates it."""
-    with create_progress_bar() as progress_bar:
-        task_id = progress_bar.add_task(escape_control_characters(description), total=None)
-        yield lambda completed, total: progress_bar.update(
-            task_id, completed=completed, total=total
-        )
+def track_progress(description: str) -> Iterator[Callable[..., None]]:
+    """Yield a function `(completed, total, description=...)` that shows the progress on stderr.
 
-
-@contextmanager
-def track_stages() -> Iterator[Callable[[str, float, float], None]]:
-    """Like `track_progress`, for a long job. Without a terminal, print a line at every 5%."""
-    printed_lines = set[str]()
-    with create_progress_bar() as progress_bar:
-        add_task = cache(progress_bar.add_task)
-
-        def update_progress(stage: str, completed: float, total: float) -> None:
-            progress_bar.update(add_task(stage), completed=completed, total=total)
-            line = f"{stage}: {5 * int(20 * completed / total)}% done"
-            if progress_bar.disable and line not in printed_lines:
-                printed_lines.add(line)
-                print_message(line)
-
-        yield update_progress
-
-
-def create_progress_bar() -> Progress:
-    """Return a progress bar on stderr, which is disabled if stderr is not a terminal."""
+    A terminal shows a bar. Anything else, such as a log file, gets a line every 30 seconds.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = BarColumn(20), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
-    console = Console(stderr=True)
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    console, printed_at = Console(stderr=True), monotonic()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task_id = bar.add_task(escape_control_characters(description), total=None)
+
+    def update_progress(completed: float, total: float, description: str = description) -> None:
+        nonlocal printed_at
+        description = escape_control_characters(description)
+        bar.update(task_id, completed=completed, total=total, description=description)
+        if bar.disable and monotonic() - printed_at >= _LOG_INTERVAL_SECONDS:
+            printed_at = monotonic()
+            print(f"{description}: {completed / total:.0%} done", file=sys.stderr)
+
+    with bar:
+        yield update_progress

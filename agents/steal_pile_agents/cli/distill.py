@@ -11,7 +11,7 @@ from steal_pile_env import Rules
 from ..loading.loader import POLICY_FILE_NAME
 from ..training.settings import DISTILL_DEAL_COUNT, DISTILL_STEP_COUNT, DISTILL_WIDTH
 from ..utils.flags import format_rule_flags
-from .console import print_message, track_stages
+from .console import print_message, track_progress
 from .options import (
     JobsOption,
     SeedOption,
@@ -45,7 +45,7 @@ def distill(
 
     rules, path = Rules(**get_explicit_options(options)), out / POLICY_FILE_NAME
     try:
-        with track_stages() as update_progress:
+        with track_progress("solving") as update_progress:
             distill_solution(
                 rules,
                 deals=deals,
@@ -55,7 +55,7 @@ def distill(
                 jobs=jobs,
                 solution=solution,
                 out=out,
-                on_progress=update_progress,
+                on_progress=lambda stage, *work: update_progress(*work, stage),
             )
     except KeyboardInterrupt:
         print_message("Interrupted. Nothing was saved.")

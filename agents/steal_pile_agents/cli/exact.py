@@ -1,7 +1,7 @@
 """The `steal-pile exact` command."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -46,7 +46,7 @@ def exact(
     if cfr:
         solvers[f"CFR, {cfr} rounds"] = partial(equilibrium, rules, cfr)
     results: dict[str, Exploitability] = {}
-    with lock_output_file(out) if out else nullcontext():
+    with lock_output_file(out):
         try:
             for name, solve in solvers.items():
                 results[name] = _solve_with_progress(name, partial(solve, jobs=jobs))

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -79,7 +78,7 @@ def play(
     )
     print_hint = _create_hint_printer(rules, solution, hint_rng)
     is_interrupted = False
-    with lock_output_file(save) if save else nullcontext():
+    with lock_output_file(save):
         try:
             print_message(_describe_captures(rules))
             for partner in rules.get_team_seats(0)[1:]:

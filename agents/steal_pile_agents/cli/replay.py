@@ -17,7 +17,7 @@ from ..loading.solutions import has_solution
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .advise import SamplesOption
-from .console import create_progress_bar, print_cards, print_message, print_table, print_view
+from .console import print_cards, print_message, print_table, print_view, track_progress
 from .options import SeedOption, SolutionOption
 
 _MAX_MISTAKE_COUNT = 5
@@ -102,11 +102,11 @@ def _find_mistakes(
     A move whose regret is not significant is omitted.
     """
     turns = find_reviewable_turns(record, viewer)
-    with create_progress_bar() as progress_bar:
-        reviews = {
-            turn: evaluator.review_move(record, turn, rng)
-            for turn in progress_bar.track(turns, description="reviewing")
-        }
+    reviews = {}
+    with track_progress("reviewing") as update_progress:
+        for turn in turns:
+            reviews[turn] = evaluator.review_move(record, turn, rng)
+            update_progress(len(reviews), len(turns))
     significant_turns = [
         turn for turn in turns if reviews[turn][0].regret.low > evaluator.min_regret
     ]

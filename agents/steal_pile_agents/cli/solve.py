@@ -1,6 +1,5 @@
 """The `steal-pile solve` command."""
 
-from collections.abc import Iterator
 from math import ceil, floor
 from pathlib import Path
 from shlex import quote
@@ -16,7 +15,7 @@ from ..solver.limits import TABLE_NAME, check_solvable
 from ..solver.shapes import count_information_sets
 from ..utils.locking import lock_output_directory
 from ..utils.parallel import count_workers
-from .console import create_progress_bar, print_message
+from .console import print_message, track_progress
 from .options import (
     BackendOption,
     JobsOption,
@@ -26,7 +25,6 @@ from .options import (
 )
 
 if TYPE_CHECKING:
-    from ..solver.backward import Progress
     from ..solver.table import ValueTable
 
 
@@ -99,21 +97,10 @@ def _solve_or_resume(
         f"sets as {run.state_count:,} states, with tolerance {run.tolerance:g}. Estimated time in "
         f"all: {ceil(run.core_seconds / 60 / job_count)} min with --jobs {job_count}."
     )
-    _show_progress(run.run_tasks(job_count, out), is_long=run.core_seconds > 60)
+    with track_progress("solving") as update_progress:
+        for progress in run.run_tasks(job_count, out):
+            update_progress(progress.completed_work, progress.total_work)
     return run.create_table()
-
-
-def _show_progress(tasks: Iterator[Progress], is_long: bool) -> None:
-    """Run `tasks`. Where there is no progress bar, a long run prints a line at every 5%."""
-    printed_percent = 0
-    with create_progress_bar() as progress_bar:
-        task_id = progress_bar.add_task("solving", total=None)
-        for _, completed, total in tasks:
-            progress_bar.update(task_id, completed=completed, total=total)
-            percent = 5 * int(20 * completed / total)
-            if progress_bar.disable and is_long and percent > printed_percent:
-                print_message(f"{percent}% done")
-                printed_percent = percent
 
 
 def _check_same_run(saved: ValueTable, rules: Rules, tolerance: float | None, out: Path) -> None:

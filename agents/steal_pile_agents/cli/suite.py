@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from .. import suite
+from ..analysis.regret_report import REGRET_CAVEAT
 from ..suite.runner import MAX_SEEDS
 from ..utils.flags import format_rule_flags
 from ..utils.locking import lock_output_directory
 from ..utils.tables import TextTable
-from .console import create_progress_bar, print_message, print_table
+from .console import print_message, print_table, print_tables, track_progress
 from .options import JobsOption
 
 app = typer.Typer(help="Benchmark a learning algorithm over seeds.", no_args_is_help=True)
@@ -35,6 +36,7 @@ def list_tasks() -> None:
     header = ["task", "description", "rules", "observation", "decisions", "evaluation"]
     print_table(TextTable("Tasks", header, rows))
     print_message("veteran is the task's frozen reference network, and nash is the solution.")
+    print_message(REGRET_CAVEAT)
 
 
 @app.command()
@@ -66,15 +68,7 @@ def run(
     task_names = re.findall(r"[^\s,;]+", " ".join(task or ["all"]).lower())
     tasks = suite.TASKS if "all" in task_names else task_names
     seed_range = range(first_seed, first_seed + seeds)
-    with create_progress_bar() as progress_bar:
-        progress_id = progress_bar.add_task("starting", total=None)
-
-        def update_progress(completed: int, total: int) -> None:
-            progress_bar.update(
-                progress_id, completed=completed, total=total, description="running"
-            )
-            progress_bar.console.print(f"{completed} of {total} runs are done", highlight=False)
-
+    with track_progress("running the trials") as update_progress:
         results = suite.run(
             learner,
             tasks,
@@ -86,8 +80,7 @@ def run(
             on_progress=update_progress,
         )
     # Only `suite report` lists the runs that earlier commands planned but did not complete.
-    for table in suite.report(results, references=False).create_tables(include_missing=False):
-        print_table(table)
+    print_tables(suite.report(results, references=False).create_tables(include_missing=False))
     print_message(f"To compare, run: steal-pile suite report {quote(str(out))} --out report")
 
 
@@ -109,10 +102,11 @@ def report(
 ) -> None:
     """Compare results over seeds, with 95% intervals."""
     suite_report = suite.report(*results or (), references=references)
-    if out:  # Save before printing, which fails if stdout is a closed pipe.
-        with lock_output_directory(out):
-            suite_report.save(out, replace)
-    for table in suite_report.create_tables():
-        print_table(table)
+    try:
+        if out:  # Save before printing, which fails if stdout is a closed pipe.
+            with lock_output_directory(out):
+                suite_report.save(out, replace=replace)
+    finally:
+        print_tables(suite_report.create_tables())
     if out:
         print_message(f"Saved in {out}")

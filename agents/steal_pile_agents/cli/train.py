@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from steal_pile_env import Policy, Rules
-from steal_pile_env.utils import escape_control_characters
 
 from ..loading.loader import BUILTIN_POLICIES, check_builtin_name_conflict, load
 from ..networks.policy import NetworkPolicy
@@ -23,7 +22,7 @@ from ..training.settings import SELF, Settings
 from ..utils.intervals import Estimate
 from ..utils.tables import TextTable
 from .arena import run_arena_with_progress
-from .console import create_progress_bar, print_message, print_table
+from .console import print_message, print_table, track_progress
 from .options import add_dataclass_options, get_explicit_options
 
 EVALUATION_HEADER = ["opponent", "win share (95% interval)", "games", "trained against"]
@@ -84,24 +83,21 @@ def create_or_resume_run(run_directory: Path | None, resume: bool, options: dict
 def train_with_progress(run: Run) -> NetworkPolicy:
     from ..training.trainer import TrainingUpdate, train
 
-    with create_progress_bar() as progress_bar:
-        task_id = progress_bar.add_task("starting", total=1)
-        status = "The run was already complete"
+    status = "The run was already complete"
 
-        def update_progress(update: TrainingUpdate) -> None:
-            nonlocal status
-            status = f"{update.steps:,} steps at {update.steps / update.seconds:,.0f}/s"
-            opponent_name = escape_control_characters(update.evaluation.against)
-            description = f"{status}, {update.evaluation.win_share:.2f} against {opponent_name}"
-            progress_bar.update(task_id, completed=update.progress, description=description)
+    def report_update(update: TrainingUpdate) -> None:
+        nonlocal status
+        status = f"{update.steps:,} steps at {update.steps / update.seconds:,.0f}/s"
+        evaluation = f"{update.evaluation.win_share:.2f} against {update.evaluation.against}"
+        update_progress(update.progress, 1, f"{status}, {evaluation}")
 
-        try:
-            policy = train(run, update_progress)
-        except KeyboardInterrupt:
-            progress_bar.stop()
-            if run.checkpoint_path.exists():
-                print_message(f"Saved. To resume, add: --resume --out {quote(str(run.directory))}")
-            raise
+    try:
+        with track_progress("starting") as update_progress:
+            policy = train(run, report_update)
+    except KeyboardInterrupt:
+        if run.checkpoint_path.exists():
+            print_message(f"Saved. To resume, add: --resume --out {quote(str(run.directory))}")
+        raise
     print_message(f"{status}. The policy is saved at {run.policy_path}")
     return policy
 

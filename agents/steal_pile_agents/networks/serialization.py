@@ -16,7 +16,14 @@ from safetensors.numpy import save
 
 from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION, layout_of
-from steal_pile_env.utils import check_file_size, decode_versioned, validate_float, write_atomically
+from steal_pile_env.utils import (
+    CorruptFileError,
+    check_file_size,
+    decode_versioned,
+    report_corruption,
+    validate_float,
+    write_atomically,
+)
 
 from ..utils.imports import ImportSpec
 from ..utils.kwargs import parse_kwargs
@@ -69,16 +76,14 @@ def read_tensors[Header: msgspec.Struct](
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if "header" not in metadata:
-                raise ValueError(
-                    f"{path} has no header in its metadata: pass a file saved by steal-pile train"
-                )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError) as error:
-        raise ValueError(f"{path} is corrupt ({error}): restore it or retrain") from None
+        raise CorruptFileError(f"{path} is corrupt ({error})") from None
+    if "header" not in metadata:
+        raise CorruptFileError(f"{path} has no header in its metadata")
     stored_checksum = tensors.pop(_CHECKSUM_KEY, np.empty(0)).tobytes().hex()
     if stored_checksum != compute_checksum(metadata["header"], tensors):
-        raise ValueError(f"{path} is corrupt (checksum mismatch): restore it or retrain")
+        raise CorruptFileError(f"{path} is corrupt (checksum mismatch)")
     return decode_versioned(path, metadata["header"], header_type, max_version), tensors
 
 
@@ -108,7 +113,8 @@ def load_policy(
     path: Path, rules: Rules, user_module: ImportSpec | type | None = None
 ) -> NetworkPolicy:
     """Load a policy file. A user-defined class comes from `user_module`, never from the header."""
-    header, weights = read_tensors(path, PolicyHeader, FORMAT_VERSION)
+    with report_corruption("restore it, or pass a policy saved by steal-pile train"):
+        header, weights = read_tensors(path, PolicyHeader, FORMAT_VERSION)
     trained_rules = Rules().replace_options(**header.rules)
     check_trained_rules(path, trained_rules, header.environment_version, rules)
     expected_fields = list(layout_of(rules, header.observation).fields)

@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from steal_pile_env import Policy, random_policy
+from steal_pile_env import Policy
+from steal_pile_env.policy import sample_legal_actions
 from steal_pile_env.utils import Array
 
 
 def sample_uniform_action(mask: Array, rng: np.random.Generator) -> Array:
-    """Sample a true index uniformly from each row of `mask` (num_games, num_ranks)."""
+    """Sample a true index uniformly from each row of `mask` (num_games, num_ranks).
+
+    An all-false row, as of a finished game in a vector environment, gets an arbitrary index.
+    """
     if len(mask) <= 256:
         return np.asarray((rng.random(mask.shape) + mask).argmax(axis=1))
-    return random_policy(None, mask, rng)
+    return sample_legal_actions(mask, rng)[0]
 
 
 def sample_from_logits(logits: Array, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from .action_sampling import sample_from_logits
 from .logits import mask_logits, seed_torch_from
 
 
-def from_sb3(model: Any, deterministic: bool = True, env: Any = None) -> Policy:
+def from_sb3(model: Any, *, deterministic: bool = True, env: Any = None) -> Policy:
     """Create a policy from a Stable-Baselines3 or sb3-contrib model with discrete actions.
 
     Illegal actions are always masked, even if `model` was trained without masks.

@@ -1,5 +1,7 @@
 """Statistical tests that a policy samples its actions from its `probabilities` method."""
 
+from typing import Any
+
 import numpy as np
 
 from steal_pile_env import Policy
@@ -9,10 +11,10 @@ from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
 _MAX_OBSERVATION_COUNT = 1024
-_REPEAT_COUNT = 64
-# The log significance level of one test. The family-wise false rejection rate is below 1e-9.
-_LOG_ALPHA = -30
-_PROBABILITY_EPSILON = 1e-6
+_REPEAT_COUNT, _MAX_ROUND_COUNT = 64, 16
+# Between these p-values, more actions are sampled.
+_REJECTED_P_VALUE, _ACCEPTED_P_VALUE = 1e-10, 0.05
+_MIN_PROBABILITY = 1e-6
 
 
 def sample_actions(policy: Policy, observations: Array, masks: Array, seed: int) -> Array:
@@ -26,24 +28,33 @@ def matches_probabilities(
 ) -> bool:
     """Return whether the action frequencies of a new copy of `policy` match `probabilities`."""
     rows = np.random.default_rng(0).permutation(len(masks))[:_MAX_OBSERVATION_COUNT]
-    repeated_rows = rows.repeat(_REPEAT_COUNT)
-    expected = probabilities[rows]
-    actions = sample_actions(
-        copy_policy(policy), observations[repeated_rows], masks[repeated_rows], seed=0
+    inputs = observations[rows.repeat(_REPEAT_COUNT)], masks[rows.repeat(_REPEAT_COUNT)]
+    expected, masks = probabilities[rows], masks[rows]
+    # A small bias is detectable only in sums over observations. Group the actions by rank, by
+    # order in the hand, by order of probability, and by whether exploration would favor them.
+    groupings = (
+        np.indices(masks.shape)[1],
+        masks.cumsum(axis=1),
+        (-expected).argsort(axis=1, kind="stable").argsort(axis=1),
+        np.digitize(expected * masks.sum(axis=1, keepdims=True), [0.1, 0.99, 1.01]),
     )
-    is_chosen = actions.reshape(len(rows), -1, 1) == np.arange(masks.shape[1])
-    observed = is_chosen.mean(axis=1)
-    # A small bias is detectable only in an average over observations. Align the actions by rank,
-    # by order in the hand, and by descending probability.
-    for sort_key in masks[rows] * 0, ~masks[rows], -expected:
-        order = np.argsort(sort_key, axis=1, kind="stable")
-        means = np.take_along_axis(np.stack([observed, expected]), order[None], 2).mean(axis=1)
-        if _is_significant_deviation(means[0], means[1], trial_count=len(repeated_rows)):
+    counts = np.zeros(masks.shape)
+    for seed in range(_MAX_ROUND_COUNT):
+        actions = sample_actions(copy_policy(policy), *inputs, seed)
+        counts += (actions.reshape(len(rows), -1, 1) == np.arange(masks.shape[1])).sum(axis=1)
+        pair = np.stack([counts, expected * _REPEAT_COUNT * (seed + 1)])
+        p_value = min(
+            _compute_p_value(*pair).min() * len(rows),
+            *(
+                _compute_p_value(*(np.bincount(x.ravel(), y.ravel()) for y in pair))
+                for x in groupings
+            ),
+        )
+        if p_value < _REJECTED_P_VALUE or counts[expected == 0].any():
             return False
-    is_impossible = observed[expected == 0].any()
-    return not (
-        is_impossible or _is_significant_deviation(observed, expected, trial_count=_REPEAT_COUNT)
-    )
+        if p_value > _ACCEPTED_P_VALUE:
+            break
+    return True
 
 
 def samples_independently(
@@ -68,21 +79,17 @@ def samples_independently(
     if np.array_equal(reference_actions, repeated_actions):
         # `rng` is the only source of randomness, so an exact comparison is valid.
         return np.array_equal(first_actions, reference_actions)
-    expected_agreement = (probabilities**2).sum(axis=1).mean()
-    return not _is_significant_deviation(
-        np.mean(first_actions == second_actions), expected_agreement, trial_count=len(masks)
+    agreements = np.mean(first_actions == second_actions), (probabilities**2).sum(axis=1).mean()
+    observed, expected = (len(masks) * np.array([x, 1 - x]) for x in agreements)
+    return bool(_compute_p_value(observed, expected) >= _REJECTED_P_VALUE)
+
+
+def _compute_p_value(observed: Array, expected: Array) -> Any:
+    """Return the likelihood-ratio test (G-test) of the counts along the last axis."""
+    from scipy.special import chdtrc, kl_div  # `scipy.stats` takes a second to import
+
+    degrees_of_freedom = np.maximum((expected > 0).sum(axis=-1) - 1, 1)
+    floor = _MIN_PROBABILITY * observed.sum(axis=-1, keepdims=True)  # for rounding errors
+    return chdtrc(
+        degrees_of_freedom, 2 * kl_div(observed, np.maximum(expected, floor)).sum(axis=-1)
     )
-
-
-def _is_significant_deviation(
-    observed: Array | float, expected: Array | float, trial_count: int
-) -> bool:
-    """Return whether any `observed` frequency differs significantly from `expected`.
-
-    This uses Hoeffding's (1963) relative-entropy bound on a mean of independent Bernoulli trials.
-    """
-    p, q = (
-        np.clip(x, _PROBABILITY_EPSILON, 1 - _PROBABILITY_EPSILON) for x in (observed, expected)
-    )
-    divergence = p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
-    return bool(np.any(-trial_count * divergence < _LOG_ALPHA))

@@ -1,6 +1,5 @@
 """An adapter from a text-to-text function, such as a language model, to a policy."""
 
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ from steal_pile_env.policy import RulesAwarePolicy
 from steal_pile_env.rollouts import copy_policy_per_game
 from steal_pile_env.utils import Array, validate_option
 
+from ..utils.replies import add_replies
 from .action_sampling import sample_uniform_action
 from .prompts import format_answer_request, format_prompt
 from .reply_parser import parse_action
@@ -59,7 +59,6 @@ class TextPolicy(RulesAwarePolicy):
         self.rules = rules
         self.num_threads = num_threads
         self.__name__ = getattr(ask, "__name__", "text")
-        self.reply_counts: Counter[str] = Counter()  # The arena sums these over all copies.
         self._per_game_functions: list[Callable[[str], str]] = []  # one copy of `ask` per game
 
     def __copy__(self) -> TextPolicy:
@@ -82,8 +81,12 @@ class TextPolicy(RulesAwarePolicy):
             )
         for game_index, (rank, attempt_count) in zip(decision_indices, results, strict=True):
             actions[game_index] = actions[game_index] if rank is None else rank
-            self.reply_counts.update(
-                decisions=1, asked_again=attempt_count - 1, played_at_random=rank is None
+            add_replies(
+                {
+                    "decisions": 1,
+                    "asked_again": attempt_count - 1,
+                    "played_at_random": int(rank is None),
+                }
             )
         return actions
 

@@ -9,6 +9,7 @@ from steal_pile_env.policy import get_observation_type
 from steal_pile_env.utils import Array
 
 from ..policies.probabilities import compute_action_probabilities
+from ..utils.parallel import split_chunks
 
 _MAX_BATCH_SIZE = 8192
 
@@ -52,6 +53,6 @@ def _iterate_batches(games: Games) -> Iterator[Games]:
     if games.num_games <= _MAX_BATCH_SIZE:
         yield games
     else:
-        for start in range(0, games.num_games, _MAX_BATCH_SIZE):
-            stop = min(start + _MAX_BATCH_SIZE, games.num_games)
-            yield games.take_unchecked(np.arange(start, stop))
+        yield from map(
+            games.take_unchecked, split_chunks(np.arange(games.num_games), _MAX_BATCH_SIZE)
+        )

@@ -9,6 +9,7 @@ from steal_pile_env.utils import Array
 
 from ..networks.policy import NetworkPolicy
 from ..policies.probabilities import probe_policy
+from ..utils.sampling import sample_systematically
 from .bayesian_beliefs import BayesianBeliefModel
 from .critic import Critic
 from .empirical_beliefs import EmpiricalBeliefModel
@@ -40,18 +41,10 @@ class BeliefWeightedSearch(Search):
             return super()._sample_games(observation, num_samples, rng)
         candidates = super()._sample_games(observation, num_samples * _CANDIDATES_PER_SAMPLE, rng)
         weights = self._compute_weights(observation, candidates)
-        copy_counts = _resample_systematic(weights, num_samples, rng)
-        return candidates.take_unchecked(np.arange(copy_counts.size).repeat(copy_counts.ravel()))
+        return candidates.take_unchecked(sample_systematically(weights, num_samples, rng))
 
     def _compute_weights(self, observation: Array, candidates: Games) -> Array:
         return self.empirical_beliefs.compute_weights(observation, candidates)
-
-
-def _resample_systematic(weights: Array, num_samples: int, rng: np.random.Generator) -> Array:
-    """Return integer counts in proportion to `weights` that sum to `num_samples` in each row."""
-    cumulative = weights.cumsum(axis=1)
-    boundaries = cumulative / cumulative[:, -1:] * num_samples + rng.random((len(weights), 1))
-    return np.asarray(np.diff(boundaries.astype(int).clip(max=num_samples), prepend=0))
 
 
 def get_default_sample_count(rules: Rules) -> int:

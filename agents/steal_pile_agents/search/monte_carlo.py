@@ -15,6 +15,7 @@ from steal_pile_env.utils import Array, validate_option
 
 from ..policies.action_sampling import sample_uniform_action, select_unforced_actions
 from ..policies.baselines import Greedy
+from ..utils.parallel import split_chunks
 from .endgame import expand_legal_actions, solve_endgame
 from .greedy_rollouts import run_greedy_rollouts
 
@@ -174,8 +175,7 @@ class Search:
             is_exact = bool(self.is_exact(turn))
             turn_rows = (turns == turn).nonzero()[0]
             rows_per_batch = max(1, _BATCH_SIZE // (1 if is_exact else self.samples))
-            for start in range(0, len(turn_rows), rows_per_batch):
-                rows = turn_rows[start : start + rows_per_batch]
+            for rows in split_chunks(turn_rows, rows_per_batch):
                 yield rows, self._simulate_actions(observation[rows], is_exact, rng)
 
     def _simulate_actions(

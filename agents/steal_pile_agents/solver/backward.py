@@ -103,7 +103,7 @@ class BackwardInduction:
             run_task = partial(_run_task, PickledByValue(evaluate), self.space.rules, continuation)
             shapes, patterns = self._shapes[deal], self.levels[deal].patterns
             inputs = (([shapes[i] for i in x], patterns[x], gaps[deal][x]) for x in pending)
-            results = map_parallel(run_task, inputs, jobs, is_streamed=True)
+            results = map_parallel(run_task, inputs, jobs)
             for rows, bounds in zip(pending, results, strict=True):
                 self.bounds[deal][rows] = bounds
                 task_count, completed_work = task_count + 1, completed_work + work[deal][rows].sum()

@@ -1,6 +1,6 @@
 """The exact best response to an opponent, over the whole game."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from steal_pile_env.rollouts import PolicyWrapper
 from steal_pile_env.utils import Array
 
 from ..policies.probabilities import compute_action_probabilities
+from ..utils.parallel import ProgressCallback, split_chunks
 from .backward import BackwardInduction, Batch
 from .deal import DealSolver
 from .limits import check_exact_limits
@@ -55,7 +56,7 @@ class BestResponse(PolicyWrapper):
 
 
 def solve_best_response(
-    opponent: Opponent, jobs: int | None, on_progress: Callable[[float, float], None]
+    opponent: Opponent, jobs: int | None, on_progress: ProgressCallback
 ) -> BestResponse:
     """Compute the best response. Raise `ValueError` if the game is too large for `opponent`."""
     if opponent.reads_earlier_deals:
@@ -104,8 +105,7 @@ def _respond_to_batch(opponent: Opponent, batch: Batch) -> Array:
 
 def _generate_strategies(opponent: Opponent, batch: Batch) -> Iterator[tuple[int, int, Array]]:
     reader, states = StrategyReader(opponent, batch.tree), np.argwhere(batch.gaps)
-    chunk_size = max(_MAX_STRATEGY_ELEMENTS // batch.tree.size, 1)
-    for start in range(0, len(states), chunk_size):
-        rows, pile_sizes = states[start : start + chunk_size].T
+    for chunk in split_chunks(states, max(_MAX_STRATEGY_ELEMENTS // batch.tree.size, 1)):
+        rows, pile_sizes = chunk.T
         strategies = reader.read_strategies(batch.patterns[rows], pile_sizes)
         yield from zip(rows.tolist(), pile_sizes.tolist(), strategies, strict=True)

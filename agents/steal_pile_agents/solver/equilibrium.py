@@ -4,7 +4,7 @@ Seat 0's value cannot fall when cards move from seat 1's pile to its own. So a s
 bounds the states of its pattern with other pile sizes, and unlikely states need no solution.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.utils import Array
 
+from ..utils.parallel import ProgressCallback
 from .backward import BackwardInduction, Batch
 from .deal import (
     CONVERGENCE_EXPONENT,
@@ -64,7 +65,7 @@ def estimate_work(
 
 
 def solve_uniformly(
-    rules: Rules, iterations: int, jobs: int | None, on_progress: Callable[[float, float], None]
+    rules: Rules, iterations: int, jobs: int | None, on_progress: ProgressCallback
 ) -> BackwardInduction:
     """Return the bounds after `iterations` in every state, or fewer where CFR has converged."""
     induction = BackwardInduction(StateSpace(rules))

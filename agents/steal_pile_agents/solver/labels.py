@@ -93,8 +93,7 @@ def _label_turn(
     Each row's regret scale is its own worst regret, which the caller averages.
     """
     layer, entries = solver.tree.layers[depth % 2][depth], solver.tree.entries[depth % 2][depth]
-    cumulative = values.probabilities[entries.indices].cumsum(dtype=float)
-    rows = sample_systematically(cumulative, sample_count, rng)
+    rows = sample_systematically(values.probabilities[entries.indices], sample_count, rng)
     rows = rows[layer.hands.copies[entries.hands[rows], 0] < layer.hands.size]
     nodes, hands = entries.nodes[rows], entries.hands[rows]
     cards = layer.hands.cards[hands]

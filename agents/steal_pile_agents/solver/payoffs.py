@@ -17,8 +17,8 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
-from steal_pile_env.functional import GameState, play_card
-from steal_pile_env.game import find_stolen_piles, get_byte, get_nibble
+from steal_pile_env.functional import GameState
+from steal_pile_env.game import find_stolen_piles, get_byte, get_nibble, play_card
 from steal_pile_env.utils import Array
 
 from .intrinsics import WIDTH, count_bits, find_lowest_bit, get_pointer

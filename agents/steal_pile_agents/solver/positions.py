@@ -7,8 +7,7 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
-from steal_pile_env.functional import play_card
-from steal_pile_env.game import get_byte, layout_of
+from steal_pile_env.game import get_byte, layout_of, play_card
 from steal_pile_env.utils import Array
 
 from .patterns import create_state, encode_rank, write_pattern

@@ -12,8 +12,8 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
-from steal_pile_env.functional import compute_returns, play_card
-from steal_pile_env.game import end_deal, find_stolen_piles, get_byte
+from steal_pile_env.functional import compute_returns
+from steal_pile_env.game import end_deal, find_stolen_piles, get_byte, play_card
 from steal_pile_env.utils import Array
 
 from .keys import compute_key, compute_keys, create_key_weights

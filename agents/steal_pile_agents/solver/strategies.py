@@ -10,6 +10,7 @@ from steal_pile_env.functional import observe
 from steal_pile_env.game import get_nibble, layout_of, pack_byte
 from steal_pile_env.utils import Array
 
+from ..utils.parallel import split_chunks
 from .layers import Layer
 from .opponents import Opponent, PolicyOracle
 from .patterns import create_state
@@ -89,8 +90,7 @@ class StrategyReader:
         queries = np.flatnonzero(is_queried)
         answers = np.zeros((layer.slot_count, sources.size), np.float32)
         answers[0] = 1
-        for start in range(0, len(queries), _MAX_QUERY_COUNT):
-            chunk = queries[start : start + _MAX_QUERY_COUNT]
+        for chunk in split_chunks(queries, _MAX_QUERY_COUNT):
             probabilities = self._query(deals, oracle, *np.divmod(chunk, len(decisions.entries)))
             _merge_ranks()(probabilities, chunk, decisions.slots, answers)
         for slot, slot_answers in enumerate(answers):

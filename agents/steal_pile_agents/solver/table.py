@@ -1,9 +1,10 @@
 """The value table of a solved game, and its file: a NumPy `.npz` archive without pickles."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from io import BytesIO
-from lzma import LZMAError
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from zipfile import ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -18,6 +19,7 @@ from steal_pile_env.utils import (
     CorruptFileError,
     check_file_size,
     decode_versioned,
+    report_corruption,
     write_atomically,
 )
 
@@ -110,43 +112,40 @@ def save_table(table: ValueTable, path: Path) -> None:
     write_atomically(path, buffer.getvalue())
 
 
+@report_corruption("restore it, or delete it and run steal-pile solve again")
 def load_table(path: Path) -> ValueTable:
     """Read a table or a checkpoint. Raise `ValueError` if the file is not a valid one."""
     check_file_size(path, _MAX_BYTES)
-    try:
-        with ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                raise BadZipFile(f"its content is over the limit of {_MAX_BYTES:,} bytes")
-            header = decode_versioned(
-                path,
-                _read_array(archive, "header", "S").tobytes().decode(errors="replace"),
-                Header,
-                FORMAT_VERSION,
-            )
-            space = StateSpace(Rules().replace_options(**header.rules))
-            turns = [*(deal.start for deal in space.rules.deal_turns), space.rules.num_moves]
-            levels = [
-                _read_level(archive, space, number, turn) for number, turn in enumerate(turns)
-            ]
-    except (BadZipFile, LZMAError, EOFError, KeyError, NotImplementedError) as error:
-        raise CorruptFileError(
-            f"{path} is corrupt or is not a value table ({error}): create one with steal-pile solve"
-        ) from None
+    with path.open("rb") as file, _detect_corruption(path):
+        archive = ZipFile(BytesIO(file.read()))
+        if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+            raise BadZipFile(f"its content is over the limit of {_MAX_BYTES:,} bytes")
+        text = _read_array(archive, "header", "S").tobytes().decode(errors="replace")
+    header = decode_versioned(path, text, Header, FORMAT_VERSION)
     if header.environment_version != ENVIRONMENT_VERSION:
         raise ValueError(
             f"{path} is for environment version {header.environment_version}, not "
             f"{ENVIRONMENT_VERSION}: create it again with steal-pile solve"
         )
+    with _detect_corruption(path):
+        space = StateSpace(Rules().replace_options(**header.rules))
+        turns = [*(deal.start for deal in space.rules.deal_turns), space.rules.num_moves]
+        levels = [_read_level(archive, space, number, turn) for number, turn in enumerate(turns)]
     return ValueTable(
         space.rules, header.tolerance, header.lower, header.upper, levels, header.completed_tasks
     )
 
 
-def _read_array(archive: ZipFile, name: str, dtype: str) -> Array:
+@contextmanager
+def _detect_corruption(path: Path) -> Iterator[None]:
     try:
-        array = np.lib.format.read_array(BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-    except ValueError as error:  # such as an array of pickled objects
-        raise BadZipFile(f"{name} is not an array of numbers") from error
+        yield
+    except Exception as error:  # zipfile, its decompressors and NumPy each raise several types
+        raise CorruptFileError(f"{path} is corrupt or is not a value table ({error})") from None
+
+
+def _read_array(archive: ZipFile, name: str, dtype: str) -> Array:
+    array = np.lib.format.read_array(BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
     if not array.dtype.str[1:].startswith(dtype):
         raise BadZipFile(f"{name} has dtype {array.dtype}")
     return array

@@ -3,7 +3,6 @@
 No states can be merged then, so this walks all sequences of moves. A *node* is one such sequence.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import NamedTuple, Self
@@ -15,7 +14,7 @@ from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.game import layout_of, pack_nibble
 from steal_pile_env.utils import Array
 
-from ..utils.parallel import PickledByValue, limit_blas_threads, map_parallel
+from ..utils.parallel import PickledByValue, ProgressCallback, limit_blas_threads, map_parallel
 from .hands import Hands, get_hands
 from .opponents import Opponent
 
@@ -66,7 +65,7 @@ class HistoryResponse:
 
 
 def respond_to_histories(
-    opponent: Opponent, jobs: int | None, on_progress: Callable[[float, float], None]
+    opponent: Opponent, jobs: int | None, on_progress: ProgressCallback
 ) -> tuple[HistoryResponse, tuple[float, float]]:
     """Return the best response, and its win share in each seat."""
     rules = opponent.rules

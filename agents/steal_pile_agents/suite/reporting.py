@@ -11,25 +11,18 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from steal_pile_env.utils import Array, write_atomically
+from steal_pile_env.utils import Array, write_files
 
 from ..utils.intervals import Estimate
-from ..utils.outputs import write_csv, write_figure
+from ..utils.locking import check_no_outputs
+from ..utils.outputs import format_csv, render_figure
 from ..utils.tables import TextTable
 from .aggregation import estimate_improvement_probability, estimate_interquartile_mean
 from .plots import Curves, plot_learning_curves
 from .results import REFERENCE_SUFFIX, REFERENCES_DIRECTORY, Result, read_results
 from .tasks import TASKS, get_task
 
-FILE_NAMES = (
-    "report.md",
-    "tables.tex",
-    "scores.csv",
-    "runs.csv",
-    "improvement.csv",
-    "curves.png",
-    "curves.pdf",
-)
+_PATTERNS = "report.md", "tables.tex", "scores.csv", "runs.csv", "improvement.csv", "curves.p*"
 ALL_TASKS = "all"  # the name of the column that pools the tasks
 type ResultSource = str | PathLike[str] | Result
 
@@ -182,7 +175,7 @@ class Report:
             if first in self.user_algorithms and (tasks := self._get_common_tasks(first, second))
         }
 
-    def create_tables(self, include_missing: bool = True) -> list[TextTable]:
+    def create_tables(self, *, include_missing: bool = True) -> list[TextTable]:
         """Create the sections that `steal-pile suite report` prints.
 
         Args:
@@ -232,34 +225,32 @@ class Report:
         """Return the learning curves as a Matplotlib figure, with one subplot per task."""
         return plot_learning_curves(self.curves, self.algorithms, self.tasks)
 
-    def save(self, folder: str | PathLike[str], replace: bool = False) -> None:
+    def save(self, directory: str | PathLike[str], *, replace: bool = False) -> None:
         """Write the results as Markdown, LaTeX and CSV, and the learning curves as PNG and PDF.
 
         Args:
-            folder: The output directory. It is created if it does not exist.
+            directory: The output directory. It is created if it does not exist.
             replace: Whether to overwrite an existing report.
 
         Raises:
-            FileExistsError: If `folder` already contains a report and `replace` is false.
+            FileExistsError: If `directory` already contains a report and `replace` is false.
         """
-        paths = [Path(folder, name) for name in FILE_NAMES]
-        if not replace and (existing_paths := [path for path in paths if path.exists()]):
-            raise FileExistsError(
-                f"{folder} already contains {existing_paths[0].name}: add --replace "
-                "(replace=True), or choose another output directory"
-            )
-        markdown_path, latex_path, scores_path, runs_path, improvement_path, *plot_paths = paths
-        write_atomically(markdown_path, self._repr_markdown_())
-        latex = "\n".join(section.format_latex() for section in self.create_tables())
-        write_atomically(latex_path, latex)
-        write_csv(scores_path, self._create_score_rows())
-        write_csv(runs_path, self._create_run_rows())
-        improvement_path.unlink(missing_ok=True)
-        if self.improvements:
-            write_csv(improvement_path, self._create_improvement_rows())
+        remedy = "add --replace (replace=True), or choose another output directory"
+        check_no_outputs(directory := Path(directory), () if replace else _PATTERNS, remedy)
         figure = self.figure()
-        for path in plot_paths:
-            write_figure(path, figure)
+        files: dict[str, str | bytes] = {
+            "report.md": self._repr_markdown_(),
+            "tables.tex": "\n".join(section.format_latex() for section in self.create_tables()),
+            "scores.csv": format_csv(self._create_score_rows()),
+            "runs.csv": format_csv(self._create_run_rows()),
+            "curves.png": render_figure(figure),
+            "curves.pdf": render_figure(figure, "pdf"),
+        }
+        if self.improvements:
+            files["improvement.csv"] = format_csv(self._create_improvement_rows())
+        write_files(directory, files)
+        if not self.improvements:
+            (directory / "improvement.csv").unlink(missing_ok=True)
 
     def _repr_markdown_(self) -> str:
         return "\n".join(section.format_markdown() for section in self.create_tables())

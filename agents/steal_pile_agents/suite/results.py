@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from steal_pile_env.utils import CorruptFileError, decode_versioned, read_text
+from steal_pile_env.utils import decode_versioned, read_text, report_corruption
 
 from ..utils.outputs import slugify
 
@@ -84,10 +84,8 @@ def get_policy_path(result_path: Path) -> Path:
 
 
 def read_result(path: Path) -> Result:
-    try:
+    with report_corruption("delete it, and run the same command with --resume"):
         return decode_versioned(path, read_text(path, MAX_FILE_BYTES), Result, FORMAT_VERSION)
-    except CorruptFileError as error:
-        raise ValueError(f"{error}. Delete it, and run the same command with --resume") from None
 
 
 def read_results(paths: Iterable[str | PathLike[str]]) -> list[Result]:

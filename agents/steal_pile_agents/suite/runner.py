@@ -2,7 +2,7 @@
 
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from importlib.metadata import version
 from itertools import islice, product
@@ -18,7 +18,7 @@ from ..networks.policy import NetworkPolicy
 from ..networks.serialization import save_policy
 from ..policies.errors import EntrantError
 from ..utils.locking import lock_output_directory
-from ..utils.parallel import PickledByValue, check_picklable
+from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel
 from ..utils.seeds import SEED_RANGE
 from .learners import LearnerSpec, LearnFunction
 from .results import (
@@ -46,7 +46,7 @@ def run(
     out: str | PathLike[str] = "results",
     resume: bool = False,
     jobs: int | None = None,
-    on_progress: Callable[[int, int], None] = lambda completed, total: None,
+    on_progress: ProgressCallback = lambda completed, total: None,
 ) -> list[Result]:
     """Run `learner(trial)` for each task and seed, and save each result when its trial ends.
 
@@ -76,8 +76,6 @@ def run(
             using `out`.
         EntrantError: If the learner or its policy raises an exception.
     """
-    from joblib import Parallel, delayed
-
     experiment = _Experiment(LearnerSpec.from_learner(learner), name, tasks, seeds, Path(out))
     with lock_output_directory(experiment.output_directory):
         experiment.check_existing_results(resume)
@@ -87,10 +85,7 @@ def run(
         ]
         completed_count = len(trials) - len(pending_trials)
         on_progress(completed_count, len(trials))
-        run_trial = PickledByValue(experiment.run_trial)
-        check_picklable(run_trial, jobs)
-        calls = (delayed(run_trial)(*trial) for trial in pending_trials)
-        for _ in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):
+        for _ in map_parallel(PickledByValue(experiment.run_trial), pending_trials, jobs):
             completed_count += 1
             on_progress(completed_count, len(trials))
     return [read_result(experiment.get_result_path(*trial)) for trial in trials]
@@ -144,9 +139,9 @@ class _Experiment:
                     "(resume=True) to reuse it; otherwise choose another --name or --out"
                 )
 
-    def run_trial(self, task: Task, seed: int) -> None:
+    def run_trial(self, task_and_seed: tuple[Task, int]) -> None:
         """Run one trial, and write its final policy and its result."""
-        learner = self.learner
+        (task, seed), learner = task_and_seed, self.learner
         learn = partial(learner.load_function(), **learner.kwargs)
         learner_sha256 = learner.hash_file()
         try:

@@ -1,6 +1,6 @@
 """Compare policies on duplicate decks: every lineup plays the same decks in every seating."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, combinations_with_replacement, permutations
@@ -18,7 +18,13 @@ from ..loading.loader import PolicySpec, resolve_policy
 from ..networks.architecture import BuiltinArchitecture
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
-from ..utils.parallel import PickledByValue, limit_blas_threads, map_parallel
+from ..utils.parallel import (
+    PickledByValue,
+    ProgressCallback,
+    limit_blas_threads,
+    map_parallel,
+    split_chunks,
+)
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .match import (
     Entrant,
@@ -49,7 +55,7 @@ def arena(
     jobs: int | None = None,
     keep: int = 0,
     tables: str = "all",
-    on_progress: Callable[[int, int], None] = lambda completed, total: None,
+    on_progress: ProgressCallback = lambda completed, total: None,
 ) -> Result:
     """Play each lineup of `entrants` on the same decks, in every distinct seating.
 
@@ -251,9 +257,8 @@ def _split_decks(start: int, stop: int, merge_shards: bool) -> Iterator[list[ran
     """
     shard_size = int(np.clip(ceil((stop - start) / 8), 32, _MAX_BATCH_SIZE))
     batch_size = shard_size * (_MAX_BATCH_SIZE // shard_size if merge_shards else 1)
-    for batch_start in range(start, stop, batch_size):
-        shard_starts = range(batch_start, min(batch_start + batch_size, stop), shard_size)
-        yield [range(first, min(first + shard_size, stop)) for first in shard_starts]
+    for batch in split_chunks(range(start, stop), batch_size):
+        yield [*split_chunks(batch, shard_size)]
 
 
 def _play_batch(
@@ -266,6 +271,9 @@ def _play_batch(
     """Play one lineup on the decks of one batch, in every seating."""
     entrants = pickled_entrants.value
     lineup, shards = batch
+    pickled_entrants.reseed_generators(
+        create_seed_sequence(seed, SeedNamespace.WORKER, shards[0].start)
+    )
     dealt_games = concatenate_games(
         [
             create_dealt_games(

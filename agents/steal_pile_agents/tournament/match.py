@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import permutations
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from steal_pile_env import Games, IllegalActionError, Policy, Rules
-from steal_pile_env.rollouts import PolicyRunner, PolicyWrapper, unwrap_policy
+from steal_pile_env.rollouts import PolicyRunner
 from steal_pile_env.utils import Array
 
 from ..policies.errors import ErrorContextWrapper, add_illegal_action_context
-from ..policies.text import TextPolicy
+from ..utils.replies import count_replies
 
 Entrant = tuple[str, Policy]  # the display name and the policy
 
@@ -24,16 +24,21 @@ class MatchResult(NamedTuple):
     seating: tuple[int, ...]  # the entrant index of each seat
     games: Games
     seconds: list[float]  # the time spent in each seat's policy
-    reply_counts: list[Counter[str]]  # for each seat; empty unless its policy is a `TextPolicy`
+    reply_counts: list[Counter[str]]  # for each seat; empty unless it has a text policy
 
 
-class _TimingWrapper(PolicyWrapper):
-    seconds = 0.0
+class _MeasuredPolicy(ErrorContextWrapper):
+    """Adds each call's time and replies to `seconds` and `reply_counts`."""
 
-    def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Any:
-        start_time = perf_counter()
-        actions = self.policy(observation, mask, rng)
-        self.seconds += perf_counter() - start_time
+    def __init__(self, name: str, policy: Policy, rules: Rules) -> None:
+        super().__init__(name, policy, rules)
+        self.seconds, self.reply_counts = 0.0, Counter[str]()
+
+    def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
+        with count_replies(self.reply_counts):
+            start_time = perf_counter()
+            actions = super().__call__(observation, mask, rng)
+            self.seconds += perf_counter() - start_time
         return actions
 
 
@@ -85,23 +90,16 @@ def play_match(
     # variance of the difference between similar policies.
     rngs = [np.random.default_rng(seed) for seed in games.rng.integers(2**63, size=len(seating))]
     runner = PolicyRunner(
-        games,
-        [_TimingWrapper(ErrorContextWrapper(*entrants[index], games.rules)) for index in seating],
-        rngs,
+        games, [_MeasuredPolicy(*entrants[i], games.rules) for i in seating], rngs
     )
     try:
         runner.run()
     except IllegalActionError as error:
         name, observation = entrants[seating[games.seat]][0], games.observe()[0][error.game]
         raise add_illegal_action_context(name, games.layout, observation, error) from None
-    policies = [policy for policy in runner.policies if isinstance(policy, _TimingWrapper)]
+    policies = [policy for policy in runner.policies if isinstance(policy, _MeasuredPolicy)]
     seconds = [policy.seconds for policy in policies]
-    return MatchResult(seating, games, seconds, [*map(_get_reply_counts, policies)])
-
-
-def _get_reply_counts(policy: object) -> Counter[str]:
-    unwrapped = unwrap_policy(policy)
-    return unwrapped.reply_counts if isinstance(unwrapped, TextPolicy) else Counter()
+    return MatchResult(seating, games, seconds, [policy.reply_counts for policy in policies])
 
 
 def compute_win_shares(

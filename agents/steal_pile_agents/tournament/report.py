@@ -8,15 +8,18 @@ from typing import Any, Final
 import numpy as np
 
 from steal_pile_env import Rules
-from steal_pile_env.utils import format_json, write_atomically
+from steal_pile_env.utils import format_json, write_files
 
-from ..utils.intervals import Estimate
-from ..utils.outputs import create_figure, format_plot_label, slugify, write_csv, write_figure
+from ..utils.intervals import Estimate, Interval
+from ..utils.locking import check_no_outputs
+from ..utils.outputs import create_figure, format_csv, format_plot_label, render_figure, slugify
+from ..utils.replies import create_reply_tables
 from ..utils.tables import TextTable
-from .results import Interval, LineupResult, Result
+from .results import LineupResult, Result
 
 __all__ = ["create_standings_table", "create_tables", "plot_heat_map", "save"]
 
+OUTPUT_PATTERNS = "results.*", "heatmap.png", "games/[0-9][0-9]*-*.json"
 _METRICS: Final = "share", "margin"
 
 
@@ -51,7 +54,7 @@ def create_tables(result: Result) -> list[TextTable]:
         *cross_tables,
         *_create_partner_tables(result),
         create_standings_table(result),
-        *_create_reply_count_tables(result),
+        *create_reply_tables({x["name"]: x.get("answers", {}) for x in result["entrants"]}),
     ]
 
 
@@ -141,67 +144,35 @@ def create_standings_table(result: Result) -> TextTable:
     return TextTable("Entrants", header, rows)
 
 
-def _create_reply_count_tables(result: Result) -> list[TextTable]:
-    keys = "decisions", "asked_again", "played_at_random"
-    reply_counts = {
-        entrant["name"]: entrant["answers"]
-        for entrant in result["entrants"]
-        if "answers" in entrant
-    }
-    rows = [
-        [
-            name,
-            *(f"{counts[key]:,}" for key in keys),
-            f"{counts['played_at_random'] / counts['decisions']:.1%}",
-        ]
-        for name, counts in reply_counts.items()
-    ]
-    header = ["entrant", *(key.replace("_", " ") for key in keys), "fraction at random"]
-    return [TextTable("Text agents' answers", header, rows)] if rows else []
-
-
-def check_no_results(directory: Path) -> None:
-    """Raise `FileExistsError` if `save` would overwrite a file in `directory`."""
-    patterns = "results.*", "heatmap.png", "games/[0-9][0-9]*-*.json"
-    if any(path for pattern in patterns for path in directory.glob(pattern)):
-        raise FileExistsError(
-            f"{directory} already contains results: choose another output directory"
-        )
-    if (directory / "games").is_file():
-        raise FileExistsError(
-            f"{directory / 'games'} is a file, not a directory: choose another --out"
-        )
-
-
-def save(result: Result, folder: Path | str) -> None:
+def save(result: Result, directory: Path | str) -> None:
     """Write `result` as results.json, results.csv, results.md and heatmap.png.
 
     Partner results are also written to results.partners.csv, and the worst losses to games/.
 
     Args:
         result: The return value of `arena`.
-        folder: The output directory. It is created if it does not exist.
+        directory: The output directory. It is created if it does not exist.
 
     Raises:
-        FileExistsError: If `folder` already contains results, or a file named games.
+        FileExistsError: If `directory` already contains results.
     """
-    directory = Path(folder)
-    check_no_results(directory)
-    write_atomically(directory / "results.json", format_json(result))
-    write_csv(directory / "results.csv", _create_csv_rows(result))
+    check_no_outputs(Path(directory), OUTPUT_PATTERNS)
+    files: dict[str, str | bytes] = {
+        "results.json": format_json(result),
+        "results.csv": format_csv(_create_csv_rows(result)),
+        "results.md": "\n".join(table.format_markdown() for table in create_tables(result)),
+        "heatmap.png": render_figure(plot_heat_map(result)),
+    }
     if partners := result.get("partners"):
         rows = [
             {"entrant": entrant, "partner": partner, "against": partners["against"], **win_share}
             for entrant, row in partners["shares"].items()
             for partner, win_share in row.items()
         ]
-        write_csv(directory / "results.partners.csv", rows)
-    markdown = "\n".join(section.format_markdown() for section in create_tables(result))
-    write_atomically(directory / "results.md", markdown)
-    write_figure(directory / "heatmap.png", plot_heat_map(result))
+        files["results.partners.csv"] = format_csv(rows)
     for number, loss in enumerate(result["worst_losses"], 1):
-        slug = slugify(loss["entrant"])
-        write_atomically(directory / f"games/{number:02}-{slug}.json", format_json(loss["record"]))
+        files[f"games/{number:02}-{slugify(loss['entrant'])}.json"] = format_json(loss["record"])
+    write_files(Path(directory), files)
 
 
 def _create_csv_rows(result: Result) -> list[dict[str, Any]]:

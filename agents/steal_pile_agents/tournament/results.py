@@ -10,21 +10,13 @@ from steal_pile_env.game import ENVIRONMENT_VERSION
 
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import compute_checksum
-from ..utils.intervals import Estimate
+from ..utils.intervals import Interval
 from .match import Entrant
 from .scores import ScoreAccumulator, select_worst_losses
 
 __all__ = ["Result"]
 
 FORMAT_VERSION = 2  # adds the rule option `teams` and the key `partners`
-
-
-class Interval(TypedDict):
-    """A point estimate and the bounds of its 95% confidence interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class ArenaSettings(TypedDict):
@@ -141,7 +133,7 @@ def summarize_results(
         for entrant, opponent in scores.entrants, scores.entrants[::-1]:
             if scores.has_exactly_one_team(entrant):
                 win_share = scores.estimate_win_share(entrant)
-                cross_table[names[entrant]][names[opponent]] = _to_interval(win_share)
+                cross_table[names[entrant]][names[opponent]] = win_share._asdict()
     summaries = [
         _summarize_entrant(index, name, policy, lineup_scores, rules)
         for index, (name, policy) in enumerate(entrants)
@@ -151,7 +143,7 @@ def summarize_results(
 
         ratings = estimate_ratings(head_to_head_scores, len(entrants), settings["seed"])
         for summary, rating in zip(summaries, ratings, strict=True):
-            summary["rating"] = _to_interval(rating)
+            summary["rating"] = rating._asdict()
     losses = [loss for scores in lineup_scores for loss in scores.losses]
     return {
         "format": "steal-pile-arena",
@@ -181,13 +173,9 @@ def summarize_partners(result: Result, partner_scores: list[ScoreAccumulator]) -
     }
     for scores in partner_scores:
         first, second = (names[entrant] for entrant in scores.lineup[:2])
-        win_share = _to_interval(scores.estimate_win_share(scores.lineup[0]))
+        win_share = scores.estimate_win_share(scores.lineup[0])._asdict()
         win_shares[first][second] = win_shares[second][first] = win_share
     return {"against": opponent, "games": partner_scores[0].num_games, "shares": win_shares}
-
-
-def _to_interval(estimate: Estimate) -> Interval:
-    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
 
 
 def _summarize_entrant(
@@ -224,9 +212,9 @@ def _summarize_lineup(
 ) -> LineupResult:
     results: dict[str, EntrantScores] = {
         entrant_names[entrant]: {
-            "share": _to_interval(scores.estimate_win_share(entrant)),
+            "share": scores.estimate_win_share(entrant)._asdict(),
             "ties": float(scores.tie_rate_sums[row] / scores.deck_count),
-            "margin": _to_interval(scores.estimate_lead(entrant)),
+            "margin": scores.estimate_lead(entrant)._asdict(),
             "share_by_seat": (scores.win_share_sums_by_seat[row] / scores.deck_count).tolist(),
         }
         for row, entrant in enumerate(scores.entrants)
@@ -235,7 +223,7 @@ def _summarize_lineup(
         {
             "first": entrant_names[first],
             "second": entrant_names[second],
-            "difference": _to_interval(statistics.estimate_mean()),
+            "difference": statistics.estimate_mean()._asdict(),
             "p_value": statistics.compute_p_value(),
             "significant": statistics.compute_p_value()
             < 0.05 / comparison_count,  # Bonferroni correction

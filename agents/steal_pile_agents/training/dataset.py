@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import batched
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..solver.nash import Nash
 from ..solver.positions import Positions
 from ..solver.shapes import compute_shapes, count_leaves
 from ..solver.states import StateSpace
-from ..utils.parallel import ProgressCallback, map_parallel
+from ..utils.parallel import ProgressCallback, map_parallel, split_chunks
 from ..utils.seeds import SeedNamespace, create_seed_sequence
 
 _RANDOM_MOVE_RATE = 0.3  # so that the deals include those that an exploiter steers toward
@@ -34,12 +33,12 @@ def collect_labels(
     counts = _allocate_deals(nash.rules, deal_count)
     rng = np.random.default_rng(create_seed_sequence(seed, SeedNamespace.TRAINING))
     tasks = [
-        list(batch)
+        batch
         for deals in _sample_deals(nash.rules, counts, rng)
-        for batch in batched(deals, _DEALS_PER_TASK, strict=False)
+        for batch in split_chunks(deals, _DEALS_PER_TASK)
     ]
     work = np.cumsum([sum(count_leaves(deal.shape) for deal in task) for task in tasks])
-    results = map_parallel(partial(_run_task, nash, seed), enumerate(tasks), jobs, is_streamed=True)
+    results = map_parallel(partial(_run_task, nash, seed), enumerate(tasks), jobs)
     parts, frequencies = [], []
     for task, completed_work, labels in zip(tasks, work, results, strict=True):
         parts.append(labels)

@@ -42,8 +42,9 @@ def configure_torch(device: torch.device, thread_count: int, seed: int) -> Itera
         if not is_cpu:
             stack.enter_context(torch.accelerator.device_index(device.index))
             torch.get_device_module(device).manual_seed(seed)
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("high")
+            matmul = torch.backends.cuda.matmul
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "tf32"
         yield
 
 

@@ -1,7 +1,6 @@
 """Distillation: supervised training of a network on the solution of a two-player game."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from math import ceil
 from os import PathLike
@@ -21,7 +20,7 @@ from ..networks.modules import create_module, get_weights
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import save_policy
 from ..solver.labels import Labels
-from ..utils.locking import lock_empty_directory
+from ..utils.locking import ANY_FILE, lock_output_directory
 from ..utils.parallel import ProgressCallback, limit_blas_threads
 from ..utils.sampling import sample_systematically
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
@@ -83,7 +82,7 @@ def distill_solution(
     step_count = validate_option("steps", convert_whole_float(steps), _STEP_COUNT_RANGE)
     seed = validate_option("seed", seed, SEED_RANGE)
     on_solving, on_training = partial(on_progress, "solving"), partial(on_progress, "training")
-    with lock_empty_directory(Path(out)) if out else nullcontext():
+    with lock_output_directory(Path(out) if out else None, ANY_FILE):
         dataset = collect_labels(load_nash(rules, solution), deals, seed, jobs, on_solving)
         policy = train_on_labels(architecture, *dataset, step_count, seed, on_training)
         if out:
@@ -132,8 +131,7 @@ def compute_loss(forward: Forward, batch: Labels, masks: Array) -> Tensor:
 
 
 def _sample_batches(weights: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield row indices in proportion to `weights`. `rng.choice` would sum them at each call."""
-    cumulative, count = weights.cumsum(dtype=float), _BATCH_SIZE * _BATCHES_PER_DRAW
+    """Yield row indices in proportion to `weights`. Each draw sums them, so it is large."""
     while True:
-        rows = sample_systematically(cumulative, count, rng)
+        rows = sample_systematically(weights, _BATCH_SIZE * _BATCHES_PER_DRAW, rng)
         yield from rng.permutation(rows).reshape(_BATCHES_PER_DRAW, _BATCH_SIZE)

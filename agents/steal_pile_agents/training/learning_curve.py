@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 
 from steal_pile_env import Rules
+from steal_pile_env.utils import write_atomically
 
-from ..utils.outputs import create_figure, format_plot_label, write_figure
+from ..utils.outputs import create_figure, format_plot_label, render_figure
 
 _STEP_GRID = (0, *(factor * 10**power for power in range(4, 14) for factor in (2, 3, 5, 7, 10)))
 
@@ -50,4 +51,4 @@ def plot_learning_curve(path: Path, curve: tuple[CurvePoint, ...], rules: Rules)
         f"95% intervals, {last_point.games:,} games a point",
         fontsize="medium",
     )
-    write_figure(path, figure)
+    write_atomically(path, render_figure(figure))

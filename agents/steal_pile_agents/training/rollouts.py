@@ -86,7 +86,16 @@ def sample_actions(
     # Selecting among legal actions keeps the result legal after rounding errors or NaN.
     exceeds_threshold = cumulative - probabilities > uniforms * cumulative[-1]
     actions = _find_last_rank(masks.T & ~exceeds_threshold)
-    return actions, probabilities.gather(0, actions[None])[0].log(), values.float()
+    return actions, _select_by_action(probabilities, actions).log(), values.float()
+
+
+def _select_by_action(values: Tensor, actions: Tensor) -> Tensor:
+    """Return each game's element of `values` (ranks, games).
+
+    A compiled `gather` would check its index in a GPU kernel's padding, where it is out of range.
+    """
+    ranks = torch.arange(len(values), device=values.device)[:, None]
+    return torch.where(ranks == actions, values, 0).sum(dim=0)
 
 
 def _find_last_rank(masks: Tensor) -> Tensor:

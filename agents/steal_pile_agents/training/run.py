@@ -13,14 +13,21 @@ import msgspec
 
 from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION, validate_rules
-from steal_pile_env.utils import decode_versioned, format_json, read_text, write_atomically
+from steal_pile_env.utils import (
+    CorruptFileError,
+    decode_versioned,
+    format_json,
+    read_text,
+    report_corruption,
+    write_atomically,
+)
 
 from ..loading.loader import POLICY_FILE_NAME
 from ..networks.architecture import Weights
 from ..networks.serialization import check_trained_rules, read_tensors, write_tensors
 from ..utils.imports import contains_import_spec
-from ..utils.locking import lock_output_directory
-from ..utils.outputs import write_csv
+from ..utils.locking import ANY_FILE, check_no_outputs, lock_output_directory
+from ..utils.outputs import format_csv
 from .learning_curve import CurvePoint
 from .settings import Settings
 
@@ -29,6 +36,7 @@ __all__ = ["Run"]
 SETTINGS_VERSION = 3  # adds algorithm, clip_range, vf_coef and compile
 CHECKPOINT_VERSION = 3  # since version 3, a fingerprint covers all of an opponent's settings
 RUNS_DIRECTORY = Path("runs")
+_RESUME_REMEDY = "add --resume to continue that run, or pass a new or empty directory as --out"
 _SETTING_NAMES = {setting.name for setting in fields(Settings)}
 _OVERRIDABLE_SETTINGS = "minutes", "steps", "device", "compile", "threads", "keep"
 _VERSION_1_DEFAULTS = {
@@ -96,15 +104,15 @@ class Run:
         # Store the resolved values, because a later release may change the defaults.
         settings = settings.resolve_defaults(rules)
         run = cls(Path(directory or RUNS_DIRECTORY / default_name), rules, settings)
-        run._check_directory_empty()
+        check_no_outputs(run.directory, ANY_FILE, _RESUME_REMEDY)
         return run
 
     @classmethod
-    def resume(cls, folder: Path | str | None, **overrides: Any) -> Run:
+    def resume(cls, directory: Path | str | None, **overrides: Any) -> Run:
         """Load an existing run, which `train` continues from its last checkpoint.
 
         Args:
-            folder: The run's directory. None selects the latest run under `runs/`.
+            directory: The run's directory. None selects the latest run under `runs/`.
             **overrides: `Settings` fields or rule options. Only `minutes`, `steps`, `device`,
                 `compile`, `threads` and `keep` can change. A new budget is the run's total.
                 If the run's `network` or `opponent` is user code, pass it again, because a stored
@@ -123,13 +131,14 @@ class Run:
             key=lambda path: path.stat().st_mtime,
             default=None,
         )
-        path = Path(folder) / "settings.json" if folder else latest_path
+        path = Path(directory) / "settings.json" if directory else latest_path
         if not (path and path.is_file()):
             raise FileNotFoundError(
-                f"no run to resume in {folder or RUNS_DIRECTORY}: omit --resume to start a new run"
+                f"no run to resume in {directory or RUNS_DIRECTORY}: omit --resume to start a new run"
             )
-        file = decode_versioned(path, read_text(path, 100_000), _SettingsFile, SETTINGS_VERSION)
-        stored_settings = _parse_stored_settings(path, file)
+        with report_corruption(f"restore it, or start a new run with --start {path.parent}"):
+            file = decode_versioned(path, read_text(path, 100_000), _SettingsFile, SETTINGS_VERSION)
+            stored_settings = _parse_stored_settings(path, file)
         setting_overrides = {k: v for k, v in overrides.items() if k in _SETTING_NAMES}
         rule_overrides = {k: v for k, v in overrides.items() if k not in _SETTING_NAMES}
         rules = file.rules.replace_options(**rule_overrides)
@@ -170,7 +179,7 @@ class Run:
         """Lock the directory against other trainers, and delete a killed run's temporary files."""
         with lock_output_directory(self.directory):
             if not self.is_resumed:
-                self._check_directory_empty()
+                check_no_outputs(self.directory, ANY_FILE, _RESUME_REMEDY)
             for temporary_path in self.directory.rglob(".*.draft"):
                 temporary_path.unlink()
             yield
@@ -182,27 +191,19 @@ class Run:
     def save_checkpoint(self, state: TrainingState, tensors: Weights) -> None:
         write_tensors(self.checkpoint_path, state, tensors)
         if state.curve:
-            write_csv(self.directory / "progress.csv", msgspec.to_builtins(list(state.curve)))
+            rows = msgspec.to_builtins(list(state.curve))
+            write_atomically(self.directory / "progress.csv", format_csv(rows))
 
     def load_checkpoint(self) -> tuple[TrainingState, Weights]:
+        remedy = f"restore it, or start a new run with --start {quote(str(self.policy_path))}"
         if not self.checkpoint_path.exists():
-            raise FileNotFoundError(
-                f"{self.checkpoint_path} does not exist: start a new run with --start "
-                f"{self.policy_path}"
-            )
-        state, tensors = read_tensors(self.checkpoint_path, TrainingState, CHECKPOINT_VERSION)
+            raise FileNotFoundError(f"{self.checkpoint_path} does not exist: {remedy}")
+        with report_corruption(remedy):
+            state, tensors = read_tensors(self.checkpoint_path, TrainingState, CHECKPOINT_VERSION)
         check_trained_rules(
             self.checkpoint_path, state.rules, state.environment_version, self.rules
         )
         return state, tensors
-
-    def _check_directory_empty(self) -> None:
-        directory = self.directory
-        if directory.is_dir() and any(path.name[0] != "." for path in directory.iterdir()):
-            raise FileExistsError(
-                f"the directory {directory} is not empty: add --resume to continue its run, or "
-                "pass a different --out"
-            )
 
 
 def _parse_stored_settings(path: Path, file: _SettingsFile) -> Settings:
@@ -210,7 +211,7 @@ def _parse_stored_settings(path: Path, file: _SettingsFile) -> Settings:
     try:
         return Settings(**defaults | file.settings)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} is corrupt: {error}") from None
+        raise CorruptFileError(f"{path} is corrupt ({error})") from None
 
 
 def _check_imports_confirmed(

@@ -13,6 +13,9 @@ import numpy as np
 
 from steal_pile_env.utils import Array
 
+type Interval = dict[str, float]
+"""An `Estimate` in JSON, as its `_asdict` returns it."""
+
 
 class Estimate(NamedTuple):
     """A point estimate with its 95% confidence interval."""

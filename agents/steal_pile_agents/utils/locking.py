@@ -1,34 +1,36 @@
 """Locks on output paths, acquired before a run so that its results are not lost or overwritten."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from glob import escape
 from pathlib import Path
 
-_LOCK_FILE_NAME = ".lock"
+ANY_FILE = ("[!.]*",)  # Lock files and temporary files are hidden.
+
+
+def check_no_outputs(
+    directory: Path, patterns: Iterable[str], remedy: str = "choose another output path"
+) -> None:
+    """Raise `FileExistsError` if a path in `directory` matches one of the glob `patterns`."""
+    if paths := sorted(path for pattern in patterns for path in directory.glob(pattern)):
+        raise FileExistsError(f"{paths[0]} already exists: {remedy}")
 
 
 @contextmanager
-def lock_output_directory(directory: Path) -> Iterator[None]:
-    """Lock `directory` against other runs. A newly created one is removed on exit if empty."""
-    with _hold_lock(directory / _LOCK_FILE_NAME, directory):
+def lock_output_directory(directory: Path | None, patterns: Iterable[str] = ()) -> Iterator[None]:
+    """Lock `directory`, if any, and check `patterns`. A new directory is removed again if empty."""
+    with _hold_lock(directory / ".lock", directory) if directory else nullcontext():
+        if directory:
+            check_no_outputs(directory, patterns)
         yield
 
 
 @contextmanager
-def lock_empty_directory(directory: Path) -> Iterator[None]:
-    """Lock `directory` against other runs. Raise `FileExistsError` unless it is new or empty."""
-    with lock_output_directory(directory):
-        if any(path.name != _LOCK_FILE_NAME for path in directory.iterdir()):
-            raise FileExistsError(f"{directory} is not empty: choose another output directory")
-        yield
-
-
-@contextmanager
-def lock_output_file(path: Path) -> Iterator[None]:
-    """Lock `path` against other runs. Raise `FileExistsError` if it exists."""
-    with _hold_lock(path.with_name(f".{path.name}.lock"), path):
-        if path.exists():
-            raise FileExistsError(f"{path} exists already: choose a different path")
+def lock_output_file(path: Path | None) -> Iterator[None]:
+    """Lock `path`, if any, against other runs. Raise `FileExistsError` if it exists."""
+    with _hold_lock(path.with_name(f".{path.name}.lock"), path) if path else nullcontext():
+        if path:
+            check_no_outputs(path.parent, [escape(path.name)])
         yield
 
 

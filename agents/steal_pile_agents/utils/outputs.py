@@ -1,22 +1,21 @@
-"""Atomic writing of CSV files and plots, and sanitizing of user-supplied names."""
+"""The content of CSV files and plots, and sanitizing of user-supplied names."""
 
 import csv
 import re
 from io import BytesIO, StringIO
-from pathlib import Path
 from typing import Any
 
-from steal_pile_env.utils import escape_control_characters, escape_missing_glyphs, write_atomically
+from steal_pile_env.utils import escape_control_characters, escape_missing_glyphs
 
 
-def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
+def format_csv(rows: list[dict[str, Any]]) -> str:
     buffer = StringIO()
     writer = csv.DictWriter(buffer, list(rows[0]))
     writer.writeheader()
     writer.writerows(
         {key: _escape_csv_formula(value) for key, value in row.items()} for row in rows
     )
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def _escape_csv_formula(value: Any) -> Any:
@@ -44,10 +43,10 @@ def create_figure(width: float, height: float) -> tuple[Any, Any]:
     return figure, figure.subplots()
 
 
-def write_figure(path: Path, figure: Any) -> None:
+def render_figure(figure: Any, image_format: str = "png") -> bytes:
     from matplotlib import rc_context
 
     buffer = BytesIO()
     with rc_context({"pdf.fonttype": 42}):  # Publishers reject the default Type 3 fonts.
-        figure.savefig(buffer, format=path.suffix[1:], dpi=110)
-    write_atomically(path, buffer.getvalue())
+        figure.savefig(buffer, format=image_format, dpi=110)
+    return buffer.getvalue()

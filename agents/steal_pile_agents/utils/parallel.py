@@ -1,49 +1,62 @@
 """Multiprocessing with joblib that returns the same results as a single process."""
 
+import random
+import sys
 from annotationlib import Format, get_annotations
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from io import BytesIO
-from itertools import islice
+from itertools import batched, chain
 from pickle import PicklingError
-from random import Random
 from typing import Any
 
-from numpy.random import BitGenerator
+import numpy as np
 
-from steal_pile_env.rollouts import PolicyWrapper
+from steal_pile_env.rollouts import find_random_generators
+
+from .replies import add_replies, count_replies
 
 type ProgressCallback = Callable[[float, float], None]
 """Takes the completed and the total amount of work."""
 
-_TORCH_GENERATOR = "torch._C", "Generator"  # by name, since torch is optional
+
+def split_chunks(items: Any, size: int) -> Iterator[Any]:
+    """Yield consecutive slices of at most `size` items of a range, a list or an array."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def map_parallel[Task, Result](
-    function: Callable[[Task], Result],
-    tasks: Iterable[Task],
-    num_jobs: int | None,
-    is_streamed: bool = False,
+    function: Callable[[Task], Result], tasks: Iterable[Task], num_jobs: int | None
 ) -> Iterator[Result]:
-    """Yield `function(task)` for each task in order, using `num_jobs` worker processes.
-
-    Tasks run in chunks, so that the caller can stop early. With `is_streamed`, no worker waits for
-    the end of a chunk, unless the backend cannot return a generator, as Ray's cannot.
-    """
+    """Yield `function(task)` for each task in order, using `num_jobs` worker processes."""
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
-    check_picklable(function, num_jobs)
-    if is_streamed and get_active_backend()[0].supports_return_generator:
-        yield from Parallel(num_jobs, return_as="generator")(map(delayed(function), tasks))
-        return
-    pending_tasks = iter(tasks)
-    chunk_size = 4 * count_workers(num_jobs)
-    with Parallel(num_jobs) as parallel:
-        while chunk := list(islice(pending_tasks, chunk_size)):
-            yield from parallel(map(delayed(function), chunk))
+    worker_count = count_workers(num_jobs)
+    try:
+        if worker_count > 1:
+            _serialize(function)
+    except (TypeError, PicklingError) as error:
+        raise ValueError(
+            f"a policy or learner cannot be sent to worker processes ({error}): use jobs=1, or "
+            "pass it as module:attribute so that each worker imports it"
+        ) from error
+    calls = map(delayed(partial(_run_task, function)), tasks)
+    if get_active_backend()[0].supports_return_generator:
+        results = Parallel(num_jobs, return_as="generator")(calls)
+    else:  # Ray's backend returns a list, so chunks bound the memory and the time between results.
+        chunks = batched(calls, 4 * worker_count, strict=False)
+        results = chain.from_iterable(map(Parallel(num_jobs), chunks))
+    for result, reply_counts in results:
+        add_replies(reply_counts)
+        yield result
+
+
+def _run_task(function: Callable[[Any], Any], task: Any) -> tuple[Any, Counter[str]]:
+    with count_replies(reply_counts := Counter[str](), is_isolated=True):
+        return function(task), reply_counts
 
 
 def count_workers(num_jobs: int | None) -> int:
@@ -69,6 +82,7 @@ class PickledByValue[Value]:
     """
 
     value: Value
+    is_in_worker: bool = False
 
     def __call__(self, *args: Any) -> Any:
         return self.value(*args)  # type: ignore[operator]
@@ -76,42 +90,28 @@ class PickledByValue[Value]:
     def __reduce__(self) -> tuple[Any, ...]:
         return _deserialize, (_serialize(self.value),)
 
+    def reseed_generators(self, seed_sequence: np.random.SeedSequence) -> None:
+        """In a worker, seed the global generators and those that `value` reaches.
 
-def check_picklable(value: object, num_jobs: int | None) -> None:
-    """Raise `ValueError` if `num_jobs` requires worker processes and `value` is unpicklable."""
-    try:
-        if count_workers(num_jobs) > 1:
-            _serialize(value)
-    except (TypeError, PicklingError) as error:
-        raise ValueError(
-            f"a policy or learner cannot be sent to worker processes ({error}): use jobs=1, or "
-            "pass it as module:attribute so that each worker imports it"
-        ) from error
-
-
-def contains_random_generator(value: object) -> bool:
-    """Return whether pickling `value` copies a generator, whose numbers each copy would repeat."""
-    types = set[type]()
-
-    def visit(item: object) -> None:
-        types.add(type(item))
-        if isinstance(item, PolicyWrapper):  # It may create its policy again instead of copying it.
-            with suppress(TypeError, PicklingError):
-                _serialize(item.policy, visit)
-
-    _serialize(value, visit)
-    return any(
-        issubclass(cls, BitGenerator | Random) or (cls.__module__, cls.__name__) == _TORCH_GENERATOR
-        for cls in types
-    )
+        Every worker would otherwise start from the same state, and repeat the same numbers.
+        """
+        if not self.is_in_worker:
+            return
+        generators = [random, np.random, *find_random_generators(self.value)]
+        generators += [torch.default_generator] if (torch := sys.modules.get("torch")) else []
+        seeds = seed_sequence.generate_state(len(generators)).tolist()
+        for generator, seed in zip(generators, seeds, strict=True):
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(seed).state
+            else:
+                getattr(generator, "manual_seed", generator.seed)(seed)
 
 
-def _serialize(value: object, visit: Callable[[object], None] = lambda item: None) -> bytes:
+def _serialize(value: object) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: Any) -> Any:
-            visit(item)
             try:
                 return super().reducer_override(item)
             except NameError:
@@ -126,7 +126,7 @@ def _serialize(value: object, visit: Callable[[object], None] = lambda item: Non
 def _deserialize(payload: bytes) -> PickledByValue[Any]:
     import cloudpickle
 
-    return PickledByValue(cloudpickle.loads(payload))
+    return PickledByValue(cloudpickle.loads(payload), is_in_worker=True)
 
 
 def limit_blas_threads() -> Any:

@@ -15,6 +15,7 @@ class SeedNamespace(IntEnum):
     SUITE = 5
     ANALYSIS = 6
     DISTILLATION = 7
+    WORKER = 8
 
 
 def create_seed_sequence(
