@@ -10,7 +10,7 @@ train: .venv/train
 	$(BIN)/python train.py $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto $(ARGS)
+	$(BIN)/pytest --numprocesses auto -m "not slow" $(ARGS)
 
 check: .venv/dev
 	$(BIN)/ruff check
@@ -19,6 +19,7 @@ check: .venv/dev
 	$(BIN)/lint-imports --no-logo
 
 stress: .venv/dev
+	$(BIN)/pytest --numprocesses auto -m slow
 	$(BIN)/pytest --full tests/project/test_stress.py
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto tests/game tests/environments tests/search
 

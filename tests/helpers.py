@@ -4,6 +4,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from steal_pile_agents import arena
@@ -124,3 +125,15 @@ class StatefulPolicy:
 
 def run_python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+
+
+class SharedList(list):
+    """A list that all copies of a policy append to."""
+
+    def __copy__(self):
+        return self
+
+
+def mark_slow(values, is_slow):
+    """Return `values` as test parameters, of which `make test` omits the slow ones."""
+    return [pytest.param(x, marks=pytest.mark.slow) if is_slow(x) else x for x in values]

@@ -90,13 +90,15 @@ class Copier:
         return self._copy_object(value)
 
     def _copy_object(self, value: Any) -> Any:
+        clone: Any
         if isinstance(value, dict | list | deque | set | SimpleNamespace):
             if (clone := copy(value)) is value:  # only in a snapshot, which ignores `__copy__`
                 return deepcopy(value, self._memo)
             self._copy_items(value, clone)
         elif isinstance(value, partial):
-            arguments = self.copy(value.func), *self.copy(value.args)
-            clone = type(value)(*arguments, **self.copy(value.keywords))
+            clone = type(value)(
+                self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords)
+            )
         elif isinstance(getattr(type(value), "__del__", None), FunctionType):
             raise TypeError(f"the __del__ of {type(value).__name__!r} would run for each copy")
         else:

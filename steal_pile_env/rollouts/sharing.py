@@ -31,6 +31,9 @@ _SHARED_TYPES = (
     # Locks, queues, executors, files and logs
     *("_thread.", "threading.", "_contextvars.", "queue.", "_queue.", "concurrent."),
     *("multiprocessing.", "subprocess.", "_io.", "tempfile.", "sqlite3.", "logging.", "tqdm."),
+    # Environments, which may in turn hold the policy
+    *("gymnasium.core.", "gymnasium.vector.", "pettingzoo."),
+    "stable_baselines3.common.vec_env.base_vec_env.",
     # HTTP clients and language models
     *("http.", "httpx", "requests.", "urllib3.", "aiohttp.", "openai.", "anthropic."),
     *("google.genai.client.", "transformers.pipelines.", "tokenizers."),
@@ -39,32 +42,33 @@ _CONTAINER_TYPES = tuple, list, dict, set, deque, UserDict, UserList, bytearray,
 
 
 @lru_cache(maxsize=1024)
-def _has_base(cls: type, prefixes: tuple[str, ...]) -> bool:
+def _has_base(cls: Any, prefixes: tuple[str, ...]) -> bool:
     """Return whether the qualified name of `cls` or of a base class starts with a prefix."""
     return any(f"{base.__module__}.{base.__name__}".startswith(prefixes) for base in cls.__mro__)
 
 
-def is_shared(value: object) -> bool:
-    cls = type(value)
+def is_shared(value: Any) -> bool:
+    cls: Any = type(value)
     return cls in SCALAR_TYPES or (_has_base(cls, _SHARED_TYPES) and cls not in (BytesIO, StringIO))
 
 
-def is_tensor(value: object) -> bool:
-    return _has_base(type(value), ("torch.Tensor",))
+def is_tensor(value: Any) -> bool:
+    return _has_base(value.__class__, ("torch.Tensor",))
 
 
-def is_container(value: object) -> bool:
+def is_container(value: Any) -> bool:
     return isinstance(value, _CONTAINER_TYPES) or is_tensor(value)
 
 
 def find_random_generators(policy: object) -> list[Any]:
     """Return the NumPy, torch and standard generators that `policy` reaches, in a fixed order."""
-    pending, visited, generators = [policy], set(), []
+    pending: list[Any] = [policy]
+    visited, generators = set(), []
     while pending:
         if id(value := pending.pop()) in visited:
             continue
         visited.add(id(value))
-        if _has_base(type(value), _GENERATOR_TYPES):
+        if _has_base(value.__class__, _GENERATOR_TYPES):
             generators.append(value)
         elif isinstance(value, FunctionType):
             pending += value.__closure__, value.__defaults__, value.__kwdefaults__

@@ -34,6 +34,7 @@ def create_low_temperature_policy(rules, architecture):
     [Rules(2, *GAME_SIZES[(i + i // 4) % 4], **options) for i, options in enumerate(HOUSE_RULES)],
     ids=format_rules_id,
 )
+@pytest.mark.slow
 def test_best_response_values_match_openspiel(rules):
     game = pyspiel.load_game(NAME, asdict(rules))
     tabular_policy = TabularPolicy(game)
@@ -56,6 +57,7 @@ def test_best_response_values_match_openspiel(rules):
     ("name", "expected_win_share"),
     [("random", 0.78625), ("greedy", 0.78295), ("counting", 0.62931)],
 )
+@pytest.mark.slow
 def test_chunked_solve_matches_independent_solver_and_reports_progress(
     name, expected_win_share, monkeypatch
 ):
@@ -75,6 +77,7 @@ def test_chunked_solve_matches_independent_solver_and_reports_progress(
     assert progress_calls[-1][0] == pytest.approx(progress_calls[-1][1])
 
 
+@pytest.mark.slow
 def test_symmetry_reduction_preserves_values():
     rules = Rules(2, 4, 3, 3, "one", "add", "last_capturer")
     opponent = opponents.Opponent(create_low_temperature_policy(rules, "ranks"), rules)
@@ -164,7 +167,7 @@ def test_exact_command_prints_and_saves_results_by_seat(cli):
     ]
     assert f"Game value (seat 0's win share): {cfr['leaders_share']:.5f}" in output
     assert (saved["version"], saved["rules"]["num_ranks"]) == (1, 3)
-    assert "exists already" in cli("exact", "random", *flags, exit_code=1)
+    assert "already exists" in cli("exact", "random", *flags, exit_code=1)
 
 
 def test_deal_size_equals_action_sequence_count():
@@ -216,6 +219,28 @@ def test_actions_inconsistent_with_probabilities_are_rejected(argmax_rate):
     )
     with pytest.raises(ValueError, match="do not follow its probabilities"):
         exploitability(ArgmaxMixturePolicy(argmax_rate), SIXTEEN_CARD_RULES)
+
+
+class ExploringPolicy:
+    """Mostly random. It explores `extra_rate` more than its `probabilities` say."""
+
+    def __init__(self, extra_rate):
+        self.greedy, self.extra_rate = load("greedy", SIXTEEN_CARD_RULES), extra_rate
+
+    def probabilities(self, observation, mask):
+        uniform = mask / mask.sum(axis=1, keepdims=True)
+        return 0.8 * uniform + 0.2 * self.greedy.probabilities(observation, mask)
+
+    def __call__(self, observation, mask, rng):
+        actions = sample_actions(self.probabilities(observation, mask), rng)
+        is_random = rng.random(len(mask)) < self.extra_rate
+        return np.where(is_random, load("random")(observation, mask, rng), actions)
+
+
+def test_near_uniform_policy_with_undeclared_exploration_is_rejected():
+    assert exploitability(ExploringPolicy(0), SIXTEEN_CARD_RULES).share > 0.6
+    with pytest.raises(ValueError, match="do not follow its probabilities"):
+        exploitability(ExploringPolicy(0.1), SIXTEEN_CARD_RULES)
 
 
 class PerGameMixturePolicy:

@@ -98,6 +98,7 @@ def test_sampled_contents_of_two_piles_match_simulated_games():
     assert sampled_counts[:, 4:].mean(axis=0) == pytest.approx(expected, abs=0.25)
 
 
+@pytest.mark.slow
 def test_win_shares_of_parsed_positions_are_calibrated():
     rules = Rules(num_ranks=7, hand_size=3)
     evaluator = MoveEvaluator(rules, 30, has_deal_history=False)

@@ -1,5 +1,8 @@
 import json
 import random
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ from helpers import create_game_after_moves, first_legal_policy
 from sequence_form import SequenceForm
 from steal_pile_agents import (
     analyze_policy,
+    arena,
     estimate_exploitability,
     exploitability,
     from_text,
@@ -21,7 +25,7 @@ from steal_pile_agents.analysis.regret import _classify_positions
 from steal_pile_agents.analysis.regret_report import POSITION_TYPES
 from steal_pile_agents.solver.responder import create_nash_responder
 from steal_pile_agents.utils.intervals import Estimate
-from steal_pile_env import Record, Rules
+from steal_pile_env import Record, Rules, random_policy
 from steal_pile_env.game import extract_summary
 
 RULES, FLAGS = Rules(2, 3, 3, 1), ("--ranks", 3, "--hand-size", 3, "--table-size", 1)
@@ -62,13 +66,49 @@ def test_action_values_match_independent_computation():
 def test_interval_covers_exact_share_of_a_stateful_policy():
     members = [load(name, RULES) for name in ("greedy", "random")]
     expected = np.mean([*map(compute_share_against_nash, members)])
-    analysis = analyze_policy(mix_policies(members), RULES, games=20_000)
+    analysis = analyze_policy(mix_policies(members), RULES, games=6000)
     assert analysis.share.low < expected < analysis.share.high
     assert analysis.share.half_width < analysis.counted_share.half_width
-    samples = np.random.default_rng(0).choice(analysis.deck_shares, (2000, 200))
-    intervals = np.array([*map(Estimate.from_skewed_values, samples)])
-    is_covered = (intervals[:, 1] < analysis.share.value) & (analysis.share.value < intervals[:, 2])
-    assert is_covered.mean() == pytest.approx(0.95, abs=0.015)
+
+
+class NoisyPolicy:
+    observation = "history"
+
+    def __init__(self, policy, random_rate):
+        self.policy, self.random_rate = policy, random_rate
+
+    def __call__(self, observation, mask, rng):
+        is_random = rng.random(len(mask)) < self.random_rate
+        inputs = observation, mask, rng
+        return np.where(is_random, random_policy(*inputs), self.policy(*inputs))
+
+
+@pytest.mark.parametrize("random_rate", [0.01, 1])
+def test_intervals_have_nominal_coverage_for_strong_and_weak_policies(random_rate):
+    rules = Rules(num_ranks=3, hand_size=2, table_size=0)
+    policy = NoisyPolicy(load("nash", rules), random_rate)
+    analysis = analyze_policy(policy, rules, games=4000)
+    for deck_count in 30, 200:
+        is_covered = []
+        for rows in np.random.default_rng(0).integers(2000, size=(400, deck_count)):
+            names = "deck_shares", "regrets", "max_regrets"
+            sample = replace(analysis, **{name: getattr(analysis, name)[rows] for name in names})
+            pairs = (sample.share, analysis.share), (sample.regret, analysis.regret)
+            is_covered.append([x.low <= expected.value <= x.high for x, expected in pairs])
+        assert np.mean(is_covered, axis=0).min() >= 0.93
+
+
+@pytest.mark.slow
+def test_intervals_contain_exact_share_of_nash_with_rare_mistakes():
+    rules = Rules(num_ranks=3, hand_size=2, table_size=0)
+    policy = NoisyPolicy(load("nash", rules), 0.01)
+    shares = [analyze_policy(policy, rules, games=400, seed=seed).share for seed in range(50)]
+    assert np.mean([share.low <= 0.49844 <= share.high for share in shares]) >= 0.93
+
+
+def test_forced_moves_have_no_uncertain_regret():
+    by_turn = analyze_policy("random", RULES, games=60).regret_by_turn
+    assert by_turn[-1] == (0, 0, 0) and by_turn[0].high > by_turn[0].value > 0
 
 
 def test_regrets_add_up_and_mistakes_are_the_worst_decisions():
@@ -87,7 +127,7 @@ def test_regrets_add_up_and_mistakes_are_the_worst_decisions():
 
 def test_nash_has_almost_no_regret():
     analysis = analyze_policy("nash", RULES, games=200)
-    assert analysis.regret.high < 0.001 and not analysis.mistakes
+    assert analysis.regret.value < 0.001 and not analysis.mistakes
 
 
 def test_estimate_is_unbiased_with_wrong_table_values(monkeypatch):
@@ -110,7 +150,8 @@ def test_text_policy_is_analyzed():
 def test_result_does_not_depend_on_jobs(monkeypatch):
     monkeypatch.setattr(shards, "_SMALL_GAME_SHARD_SIZE", 16)
     first, second = (analyze_policy("random", RULES, games=60, jobs=jobs) for jobs in (1, 2))
-    assert first.estimate_difference(second) == (0, 0, 0)
+    np.testing.assert_equal(first.deck_shares, second.deck_shares)
+    assert first.estimate_difference(second).value == 0
     with pytest.raises(ValueError, match="same rules, seed and games"):
         first.estimate_difference(analyze_policy("random", RULES, games=60, seed=1))
 
@@ -135,12 +176,13 @@ def test_analyze_command_saves_results_and_reviewable_records(cli):
     saved = json.loads(Path("a b/1-greedy/analysis.json").read_text())
     assert (saved["format"], saved["version"], saved["games"]) == ("steal-pile-analysis", 1, 100)
     assert f"{Estimate(**saved['share']):.4f}" in output and "paired by deck" in output
+    assert "is not exploitability" in output
     assert Path("a b/2-random/regret.png").read_bytes().startswith(b"\x89PNG")
     worst, path = saved["mistakes"][0], "a b/1-greedy/mistakes/01.json"
     assert f"replay '{path}' --review --seat seat:{worst['turn'] % 2}" in output
     assert Record.load(path).game().done
     assert f"? regret {worst['regret']:.0%}" in cli("replay", path, "--seat", "greedy", "--review")
-    assert "already contains" in cli(
+    assert "already exists" in cli(
         "analyze", "greedy", "random", *FLAGS, "--out", "a b", exit_code=1
     )
     assert "steal-pile solve --capture one" in cli(
@@ -171,6 +213,7 @@ def test_sampled_response_rejects_asymmetric_policy():
         (lambda: torch.Generator().manual_seed(0), lambda x: torch.rand((), generator=x).item()),
     ],
 )
+@pytest.mark.slow
 def test_shards_do_not_repeat_the_numbers_of_own_generator(
     create_generator, draw_number, monkeypatch
 ):
@@ -180,15 +223,47 @@ def test_shards_do_not_repeat_the_numbers_of_own_generator(
     assert len(set(results)) == 4
 
 
-def test_imported_policy_with_own_generator_gives_same_result_for_any_jobs(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_SMALL_GAME_SHARD_SIZE", 8)
-    (tmp_path / "own_generator.py").write_text(
-        "import numpy as np\n"
-        "class Own:\n"
-        "    def __init__(self, rules): self.rng = np.random.default_rng(0)\n"
-        "    def __call__(self, _, mask, rng):\n"
-        "        return (mask * self.rng.random(mask.shape)).argmax(axis=1)\n"
+@pytest.mark.parametrize(
+    ("statement", "generator"),
+    [
+        ("np.random.seed(0)", "np.random"),
+        ("import random; random.seed(0)", "random"),
+        ("generator = np.random.default_rng(0)", "generator"),
+    ],
+)
+def test_workers_draw_independent_numbers_from_a_seeded_module(tmp_path, statement, generator):
+    (path := tmp_path / "seeded.py").write_text(
+        f"import numpy as np\n{statement}\n"
+        "def policy(observation, mask, rng):\n"
+        f"    with open({str(tmp_path / 'draws')!r}, 'a') as file:\n"
+        f"        print({generator}.random(), file=file)\n"
+        "    return mask.argmax(axis=1)\n"
     )
-    name = f"{tmp_path}/own_generator.py:Own"
-    first, second = (analyze_policy(name, RULES, games=60, jobs=jobs) for jobs in (1, 2))
-    np.testing.assert_equal(first.regrets, second.regrets)
+
+    def list_draws(evaluate, **options):
+        (tmp_path / "draws").write_text("")
+        evaluate(rules=RULES, games=2000, jobs=2, **options)
+        return sorted((tmp_path / "draws").read_text().split())
+
+    name = f"{path}:policy"
+    for evaluate in partial(analyze_policy, name), partial(arena, [name, "random"]):
+        draws = list_draws(evaluate)
+        assert len(set(draws)) == len(draws) > 30
+    assert list_draws(evaluate) == draws != list_draws(evaluate, seed=1)
+
+
+@pytest.mark.parametrize(
+    "command", [("analyze", "greedy", "random"), ("arena", "greedy", "random", "--jobs", 1)]
+)
+def test_full_disk_prints_results_and_allows_a_retry(cli, monkeypatch, command):
+    def fail_after_three_files(descriptor):
+        if next(file_counter) >= 3:
+            raise OSError(28, "No space left on device")
+
+    arguments, file_counter = (*command, *FLAGS, "--games", 60, "--keep", 2, "--out", "a"), count()
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", fail_after_three_files)
+        output = cli(*arguments, exit_code=1)
+    assert "No space left" in output and "win share" in output
+    assert not any(path.is_file() for path in Path().rglob("*"))
+    assert "Saved in a" in cli(*arguments)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from helpers import STORED_DIRECTORY, create_game_after_moves, run_python
-from steal_pile_agents.cli.console import print_table
+from steal_pile_agents.cli.console import print_table, track_progress
 from steal_pile_agents.utils.locking import lock_output_directory, lock_output_file
 from steal_pile_agents.utils.tables import TextTable
 from steal_pile_env import Record, Rules
@@ -27,7 +27,7 @@ def test_play_completes_game_with_hint_and_invalid_input(cli, monkeypatch, oppon
         assert message in output
     assert ("From the game's solution" in output) == (not opponents)
     assert Record.load("game.json").game().done
-    assert "exists already" in cli("play", "--save", "game.json", exit_code=1)
+    assert "already exists" in cli("play", "--save", "game.json", exit_code=1)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_arena_imports_policy_from_working_directory(cli):
     Path("my_lowest.py").write_text("def policy(obs, mask, rng):\n    return mask.argmax(axis=1)\n")
     command = "arena", "my_lowest:policy", "Greedy", "--games", 500, "--out", "results"
     assert "significant" in cli(*command, "--jobs", 2)
-    assert "already contains results" in cli(*command, exit_code=1)
+    assert "already exists" in cli(*command, exit_code=1)
 
 
 def test_arena_suggests_from_sb3_for_zip_file(cli):
@@ -115,6 +115,7 @@ ARENA_COMMAND = "arena", "greedy", "random", "--games", 60, "--jobs", 1
         (["play", "greedy", "--save", "a.json"], "a.json"),
     ],
 )
+@pytest.mark.slow
 def test_results_are_saved_when_stdout_pipe_is_closed(tmp_path, command, output_path):
     read_fd, write_fd = os.pipe()
     os.close(read_fd)
@@ -177,3 +178,12 @@ def test_missing_extra_prints_single_line_error():
     code = "import sys, steal_pile_agents.cli as c; sys.modules['torch'] = None; c.main(['train'])"
     (line,) = run_python(code).stderr.splitlines()
     assert 'pip install ".[train]"' in line
+
+
+def test_progress_is_logged_at_intervals_without_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr("steal_pile_agents.cli.console.monotonic", lambda: seconds)
+    seconds = 0
+    with track_progress("solving") as update_progress:
+        for seconds in range(0, 70, 10):
+            update_progress(seconds, 120)
+    assert capsys.readouterr() == ("", "solving: 25% done\nsolving: 50% done\n")

@@ -14,7 +14,7 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common import env_checker
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
-from helpers import OBSERVATION_TYPES, first_legal_policy
+from helpers import OBSERVATION_TYPES, SharedList, first_legal_policy
 from steal_pile_env import Game, Games, IllegalActionError, random_policy
 from steal_pile_env.gym import StealPileEnv
 from steal_pile_env.sb3 import StealPileVecEnv
@@ -39,6 +39,7 @@ def test_env_passes_gymnasium_and_sb3_checkers(num_players, observation_type):
 
 
 @pytest.mark.parametrize("vector_type", ["dummy", "subprocess", "native"])
+@pytest.mark.slow
 def test_maskable_ppo_plays_only_legal_actions_in_each_vector_type(vector_type):
     env_factories = [lambda: StealPileEnv(on_illegal="raise")] * 2
     if vector_type == "native":
@@ -54,11 +55,11 @@ def test_maskable_ppo_plays_only_legal_actions_in_each_vector_type(vector_type):
 
 
 def test_opponents_observe_only_their_listed_seats():
-    observed_offsets = {1: set(), 2: set()}
+    observed_offsets = {1: SharedList(), 2: SharedList()}
 
     def create_opponent(seat_offset):
         def policy(observation, mask, rng):
-            observed_offsets[seat_offset].add(
+            observed_offsets[seat_offset].append(
                 int(single.layout.field(observation, "seat")[0] - single.seat) % 3
             )
             return first_legal_policy(observation, mask, rng)
@@ -71,7 +72,8 @@ def test_opponents_observe_only_their_listed_seats():
         observation, info = single.reset()
         learner_seats.append(int(single.layout.field(observation, "seat")))
         single.step(info["action_mask"].argmax())
-    assert (observed_offsets, sorted(learner_seats)) == ({1: {1}, 2: {2}}, [0, 1, 2])
+    assert [{*offsets} for offsets in observed_offsets.values()] == [{1}, {2}]
+    assert sorted(learner_seats) == [0, 1, 2]
 
 
 def compute_payoff(game, reward):
@@ -137,12 +139,12 @@ def test_random_policy_fast_path_matches_general_path():
 
 def test_step_requires_reset_after_opponent_error():
     def failing_policy(observation, mask, rng):
-        return first_legal_policy(observation, mask, rng)[: None if is_working else 0]
+        return first_legal_policy(observation, mask, rng)[: 0 if failures else None]
 
     for env in StealPileEnv(failing_policy), create_vector_env(4, opponent=failing_policy):
-        is_working = True
+        failures = SharedList()
         env.reset(seed=0)
-        is_working = False
+        failures.append(True)
         actions = env.action_masks().argmax(axis=-1)
         with pytest.raises(ValueError, match="shape"):
             env.step(actions)

@@ -238,6 +238,7 @@ def test_step_keeps_forfeited_state_with_zero_rewards():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:pgx")
+@pytest.mark.slow
 def test_auto_reset_plays_consecutive_games_under_scan():
     from pgx.experimental import auto_reset
 
@@ -297,6 +298,7 @@ def test_illegal_action_in_rollout_gives_nan_rewards_in_its_game():
 # The shuffle
 
 
+@pytest.mark.slow
 def test_legacy_and_typed_keys_give_same_game():
     def init_games():
         keys = jax.random.PRNGKey(1), jax.random.key(1), jax.random.key(2)
@@ -408,6 +410,7 @@ def test_rollout_traces_policy_in_caller_mode(uses_x64):
     assert rollout.rewards.dtype == np.float32
 
 
+@pytest.mark.slow
 def test_results_are_equal_with_x64_enabled():
     def call_every_method(key):
         state = TINY.determinize(TINY.init(key), key)
@@ -474,3 +477,13 @@ def test_rollout_rejects_invalid_policy_output(actions):
 def test_rollout_rejects_empty_batch():
     with pytest.raises(ValueError, match="num_games must be an integer from 1"):
         TINY.rollout(jax.random.key(0), select_first_legal, 0)
+
+
+@pytest.mark.slow
+def test_vmap_without_jit_accepts_int64_numpy_arrays():
+    environment, decks = StealPile(Rules(num_ranks=2)), np.array([range(8), range(7, -1, -1)])
+    games = Games(environment.rules, 2)
+    games.reset(decks)
+    states = jax.vmap(environment.init_from_deck)(decks)
+    observations = jax.vmap(environment.observe)(states, np.array([1, 1]))
+    np.testing.assert_array_equal(observations, games.observe(1)[0])

@@ -116,6 +116,7 @@ def test_sb3_frame_stack_returns_latest_observations():
     ).all()
 
 
+@pytest.mark.slow
 def test_sb3_model_trains_on_normalized_values_and_loads_without_package(tmp_path):
     model = MaskablePPO(
         "MlpPolicy", vec_env.VecNormalize(create_sb3_env()), n_steps=8, batch_size=24

@@ -1,12 +1,16 @@
 """Tests of the PettingZoo parallel environment."""
 
 import copy
+import pickle
+from functools import partial
 
 import pettingzoo
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from steal_pile_env import env, parallel_env
+from steal_pile_env import Games, env, parallel_env
+from steal_pile_env.gym import StealPileEnv
+from steal_pile_env.vector import StealPileVectorEnv
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
 
@@ -35,3 +39,19 @@ def test_parallel_env_matches_aec_env():
         snapshots.append((infos, copy.deepcopy(infos)))
     assert parallel.record() == aec.record()
     assert all(returned == copied for returned, copied in snapshots)
+
+
+@pytest.mark.parametrize(
+    "create_env", [parallel_env, env, Games, StealPileEnv, partial(StealPileVectorEnv, 2)]
+)
+def test_clones_of_a_never_seeded_environment_deal_different_games(create_env):
+    """SuperSuit's `concat_vec_envs_v1` pickles one environment for all its copies."""
+    payload = pickle.dumps(create_env())
+    clones = [pickle.loads(payload) for _ in range(4)]
+    for clone in clones:
+        clone.reset()
+    assert len({clone.state().tobytes() for clone in clones}) == 4
+    first, second = copy.deepcopy(clones[0]), clones[0]
+    first.reset()
+    second.reset()
+    assert first.state().tobytes() == second.state().tobytes()

@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from helpers import (
     ALL_RULES,
     OBSERVATION_TYPES,
+    SharedList,
     StatefulPolicy,
     first_legal_policy,
     format_rules_id,
@@ -247,7 +248,7 @@ def test_copy_unpickled_from_read_only_buffers_can_step(create_batch):
 
 
 def test_opponent_rng_differs_from_default_rng_with_same_seed():
-    random_values = []
+    random_values = SharedList()
     vector = create_vector_env(
         2,
         opponent=lambda *inputs: (
@@ -282,3 +283,13 @@ def test_opponent_name_is_loaded_once_for_all_envs():
     vector = StealPileVecEnv(50)
     vector.set_attr("opponent", "greedy")
     assert len(vector.adapter.opponents.list_policies()) == 1
+
+
+@pytest.mark.parametrize("is_sb3", [False, True])
+def test_resetting_each_env_through_the_vector_is_one_batch(is_sb3):
+    vector = (StealPileVecEnv if is_sb3 else create_vector_env)(64, opponent="greedy")
+    vector.reset()
+    results = vector.env_method("reset", indices=range(64)) if is_sb3 else vector.call("reset")
+    assert len(vector.adapter.cohorts) == 2  # one for each seat of the learner
+    assert all(observation.base is None for observation, _ in results)
+    np.testing.assert_equal([x for x, _ in results], vector.adapter.observations)

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from helpers import (
     ALL_RULES,
     OBSERVATION_TYPES,
+    SOME_RULES,
     create_batch_at_turn,
     format_rules_id,
     generate_rules,
+    mark_slow,
 )
 from reference_engine import ReferenceEngine
 from steal_pile_env import (
@@ -99,12 +101,15 @@ def assert_backends_match_reference(rules, seed, num_games):
     assert game.win_shares.tolist() == references[0].compute_win_shares()
 
 
-@pytest.mark.parametrize("rules", ALL_RULES, ids=format_rules_id)
+@pytest.mark.parametrize(
+    "rules", mark_slow(ALL_RULES, lambda rules: rules not in SOME_RULES), ids=format_rules_id
+)
 def test_backends_match_reference_engine(rules):
     assert_backends_match_reference(rules, seed=1, num_games=6)
 
 
 @given(generate_rules(), SEEDS)
+@pytest.mark.slow
 def test_backends_match_reference_engine_under_generated_rules(rules, seed):
     assert_backends_match_reference(rules, seed, num_games=2)
 
@@ -148,3 +153,11 @@ def test_functional_rules_read_no_tensor_on_host():
     state = functional.step(Rules(), state, state.turn)
     assert functional.observe(Rules(), state, state.seat).shape == (5, 125)
     assert functional.get_action_mask(Rules(), state, 0).is_meta
+
+
+@pytest.mark.parametrize("name", ["step", "play_card", "observe", "get_action_mask"])
+@pytest.mark.parametrize("xp", [np, torch])
+def test_functional_rules_reject_a_shape_that_would_broadcast(name, xp):
+    state = functional.init_state(Rules(), xp.asarray(np.tile(np.arange(52), (3, 1))))
+    with pytest.raises(ValueError, match=r"of shape \(3,\), got shape \(3, 1\)"):
+        getattr(functional, name)(Rules(), state, state.seat[:, None])

@@ -83,7 +83,7 @@ def test_unknown_observation_type_raises_value_error():
 )
 def test_shape_error_names_layout(state, label):
     with pytest.raises(ValueError, match=f"^{label} must have shape"):
-        Layout(Rules(), state).split(np.zeros(3))
+        Layout(Rules(), state=state).split(np.zeros(3))
 
 
 def test_layout_of_none_uses_default_rules():

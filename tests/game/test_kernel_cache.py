@@ -41,6 +41,7 @@ def test_cache_compiles_once_across_processes_and_again_if_corrupt(tmp_path):
     assert play_in_subprocess(env=environment) == "[1, 2] 1"
 
 
+@pytest.mark.slow
 def test_edit_after_import_does_not_cache_stale_code(tmp_path):
     path = copy_package(tmp_path) / "compiled" / "moves.py"
     edit = f"""

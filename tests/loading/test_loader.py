@@ -202,6 +202,7 @@ def test_integer_setting_rejects_float():
         load("search:horizon=1.5")
 
 
+@pytest.mark.slow
 def test_expert_fingerprint_depends_on_rival_setting():
     assert compute_fingerprint(load("expert")) != compute_fingerprint(load("expert:rival=champion"))
 

@@ -21,6 +21,7 @@ def test_logits_are_equivariant_under_rank_permutation():
 
 
 @pytest.mark.parametrize(("num_players", "min_win_share"), [(2, 0.72), (3, 0.58), (4, 0.51)])
+@pytest.mark.slow
 def test_standard_champions_exceed_win_share_thresholds(num_players, min_win_share):
     rules = Rules(num_players)
     assert estimate_win_share("champion", "greedy", rules, 12_000)["value"] > min_win_share

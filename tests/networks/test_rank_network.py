@@ -101,6 +101,7 @@ def test_cpu_forward_reads_updated_parameters(module, observations):
         assert_close(forward(observations)[1], values + 1)
 
 
+@pytest.mark.slow
 def test_compiled_full_graph_matches_eager(module, observations):
     compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
     assert_close(compiled(observations), module(observations))
@@ -108,6 +109,7 @@ def test_compiled_full_graph_matches_eager(module, observations):
     assert_close(compute_gradients(compiled, module, observations), expected)
 
 
+@pytest.mark.slow
 def test_exported_program_accepts_other_batch_sizes(module, observations):
     dynamic_shapes = [{0: torch.export.Dim("batch")}]
     example = observations[:5].clone()  # torch would add a guard on the size of a view's base

@@ -15,7 +15,7 @@ from helpers import (
     format_rules_id,
 )
 from steal_pile_agents import Expert, load
-from steal_pile_env import Rules
+from steal_pile_env import Rules, random_policy
 from steal_pile_env.cards import RANKS
 
 
@@ -102,3 +102,12 @@ def test_counting_win_share_matches_regression_value():
     counting = partial(load("counting", Rules(3)))
     win_share = estimate_win_share(counting, "greedy", Rules(3), 600)["value"]
     assert win_share == pytest.approx(0.5917, abs=1e-4)
+
+
+@pytest.mark.parametrize("num_games", [3, 300])
+def test_random_policy_rejects_a_game_without_legal_actions(num_games):
+    masks, rng = np.ones((num_games, 13), bool), np.random.default_rng(0)
+    masks[2] = False
+    with pytest.raises(ValueError, match="row 2 of mask has no legal action"):
+        random_policy(None, masks, rng)
+    assert load("random")(None, masks, rng).shape == (num_games,)

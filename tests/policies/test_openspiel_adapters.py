@@ -5,7 +5,9 @@ import pyspiel
 import pytest
 from open_spiel.python.algorithms import cfr, evaluate_bots
 from open_spiel.python.algorithms.exploitability import exploitability as compute_exploitability
+from open_spiel.python.bots.policy import PolicyBot
 from open_spiel.python.bots.uniform_random import UniformRandomBot
+from open_spiel.python.policy import UniformRandomPolicy
 
 from helpers import create_batch_at_turn
 from steal_pile_agents import arena, exploitability, mix_policies
@@ -76,8 +78,9 @@ class RecordingBot(pyspiel.Bot):
 
 @pytest.mark.parametrize("rules", [Rules(), Rules(3, 5, 3, 0)])
 def test_bot_gets_the_players_information_and_random_hidden_cards(rules):
-    for turn in 0, 4, rules.num_moves - 1:
-        games, bot = create_batch_at_turn(rules, turn, 1), RecordingBot()
+    for turn in 0, 4:
+        games, bot = create_batch_at_turn(rules, turn, 64), RecordingBot()
+        games = games.take([games.observe()[1].sum(axis=1).argmax()])
         observation, mask = (
             array.repeat(8, axis=0) for array in games.observe(observation="history")
         )
@@ -85,7 +88,13 @@ def test_bot_gets_the_players_information_and_random_hidden_cards(rules):
         for state in bot.states:
             np.testing.assert_array_equal(state.observe(games.seat)[0], games.observe()[0][0])
         assert len({state.information_state_string() for state in bot.states}) == 1
-        assert (len({*map(str, bot.states)}) > 1) == (turn < rules.num_moves - 1)
+        assert len({*map(str, bot.states)}) > 1
+
+
+def test_forced_moves_do_not_reach_policy_bot():
+    """It returns -1 if action 0 is the only legal one."""
+    bots = [PolicyBot(seat, np.random.RandomState(0), UniformRandomPolicy(GAME)) for seat in (0, 1)]
+    assert arena([from_openspiel(bots, GAME), "random"], RULES, games=60)["deals"] == 30
 
 
 def test_bots_by_seat_are_an_arena_entrant():

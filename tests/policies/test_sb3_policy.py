@@ -147,6 +147,7 @@ def assert_actions_match_predict(model, policy, env):
 
 
 @pytest.mark.parametrize("algorithm", [PPO, A2C, DQN, QRDQN, TRPO, ARS, RecurrentPPO])
+@pytest.mark.slow
 def test_from_sb3_supports_algorithm(algorithm):
     model = train_model(algorithm, env := VecNormalize(create_native_vec_env()))
     assert_actions_match_predict(model, from_sb3(model), env)
@@ -167,6 +168,7 @@ def test_from_sb3_reproduces_wrappers_or_requires_env_after_loading(env_name, tm
             from_sb3(loaded_model)
 
 
+@pytest.mark.slow
 def test_loaded_model_needs_saved_statistics_to_match_original_in_workers(tmp_path):
     model = train_model(MaskablePPO, env := VecNormalize(create_native_vec_env()))
     model.save(tmp_path / "model")

@@ -1,24 +1,30 @@
 """Tests for the prompts, retries and concurrency of `from_text`."""
 
+import json
+import re
 import threading
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from helpers import create_batch_at_turn, create_game_after_moves
-from steal_pile_agents import EntrantError, arena, from_text
+from helpers import SharedList, create_batch_at_turn, create_game_after_moves
+from steal_pile_agents import EntrantError, arena, from_text, mix_policies
 from steal_pile_agents.tournament import report
+from steal_pile_agents.utils.replies import count_replies
 from steal_pile_env import Rules
 from steal_pile_env.cards import RANKS
 
 
 def play_turn_with_replies(game, *replies):
     """Step `game` with scripted `replies`. Return the prompts, played card and reply counts."""
-    prompts = []
+    prompts = SharedList()
     reply_iterator = iter(replies)
     policy = from_text(lambda prompt: prompts.append(prompt) or next(reply_iterator), game.rules)
-    game.ask(policy, np.random.default_rng(0))
-    return prompts, RANKS[game.get_moves()[-1]], dict(policy.reply_counts)
+    with count_replies(counts := Counter()):
+        game.ask(policy, np.random.default_rng(0))
+    return prompts, RANKS[game.get_moves()[-1]], dict(counts)
 
 
 def test_prompt_contains_rules_and_observation_but_no_hidden_cards():
@@ -42,7 +48,7 @@ def test_prompt_contains_rules_and_observation_but_no_hidden_cards():
 def test_policy_prompts_up_to_three_times_per_unforced_move():
     game = create_game_after_moves("7C 3C", ["7S JD", "9H KD"], "")
     prompts, card, counts = play_turn_with_replies(game, "pass", "K", "jack")
-    assert "names no card" in prompts[1] and "you hold no K" in prompts[2] and card == "J"
+    assert "not just one card" in prompts[1] and "you hold no K" in prompts[2] and card == "J"
     assert counts == {"decisions": 1, "asked_again": 2, "played_at_random": 0}
     prompts, card, counts = play_turn_with_replies(game, None, "", "")
     assert len(prompts) == 3 and card in "9K" and counts["played_at_random"] == 1
@@ -50,7 +56,7 @@ def test_policy_prompts_up_to_three_times_per_unforced_move():
 
 
 def test_arena_binds_its_rules_to_text_policy():
-    prompts = []
+    prompts = SharedList()
     arena(
         [from_text(lambda prompt: prompts.append(prompt) or prompt[-1]), "random"],
         Rules(3, 4, capture="one"),
@@ -99,3 +105,29 @@ def test_arena_reports_retry_and_random_fallback_counts():
 def test_non_string_reply_raises_entrant_error():
     with pytest.raises(EntrantError, match="must return str or None, got dict"):
         arena([from_text(lambda prompt: {"text": "K"}), "greedy"])
+
+
+def test_arena_reports_counts_of_a_text_policy_inside_another_policy():
+    mixture = mix_policies([from_text(lambda prompt: ""), "greedy"], rules=Rules(num_ranks=4))
+    counts = arena([mixture, "random"], Rules(num_ranks=4), games=60)["entrants"][0]["answers"]
+    assert counts["played_at_random"] == counts["decisions"] > 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "analyze silent:policy --games 600 --jobs 2 --out analysis",
+        "train --opponent silent:policy --steps 1 --envs 8 --width 8 --games 60",
+        "play silent:policy --seat 1 --seed 0",
+    ],
+)
+def test_commands_report_moves_played_at_random(cli, monkeypatch, command):
+    Path("silent.py").write_text(
+        "from steal_pile_agents import from_text\npolicy = from_text(ascii)"
+    )
+    monkeypatch.setattr("builtins.input", lambda prompt: "quit")
+    output = cli(*command.split(), "--ranks", 3)
+    (count,) = re.findall(r"decisions (\S+), asked_again \S+, played_at_random \1\n", output)
+    if "analyze" in command:
+        saved = json.loads(Path("analysis/analysis.json").read_text())
+        assert f"{saved['answers']['played_at_random']:,}" == count and "100.0%" in output

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 import typer
 
-from helpers import OBSERVATION_TYPES
+from helpers import OBSERVATION_TYPES, mark_slow
 from steal_pile_agents.cli import app
 from steal_pile_env import Layout, Rules
 
 ROOT = Path(__file__).parents[2]
+SLOW_PAGES = "jax.md", "suite.md"
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
@@ -23,7 +24,10 @@ def format_anchor(heading):
 
 
 @pytest.mark.parametrize(
-    "page_name", [name for name in PAGES if extract_code_blocks(name, "python")]
+    "page_name",
+    mark_slow(
+        [name for name in PAGES if extract_code_blocks(name, "python")], SLOW_PAGES.__contains__
+    ),
 )
 def test_python_examples_run_and_print_documented_output(page_name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     ("name", "training_budget"),
     [("ppo", 8), ("deep_monte_carlo", 8), ("recurrent_ppo", 8), ("clone_with_minari", 30)],
 )
+@pytest.mark.slow
 def test_single_file_example_learns_to_beat_random(name, training_budget, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", "")  # so that monkeypatch restores it afterward
     original_thread_count = torch.get_num_threads()
@@ -27,6 +28,7 @@ def test_single_file_example_learns_to_beat_random(name, training_budget, monkey
     torch.set_num_threads(original_thread_count)
 
 
+@pytest.mark.slow
 def test_jax_ppo_example_learns_to_beat_random():
     example = run_path(str(EXAMPLES / "jax_ppo.py"))
     params, decision_counts = example["train"](jax.random.key(0), 4)
@@ -35,6 +37,7 @@ def test_jax_ppo_example_learns_to_beat_random():
     assert estimate_win_share(policy, "random", Rules(), 1000)["low"] > 0.55
 
 
+@pytest.mark.slow
 def test_optuna_example_scores_trial_by_last_evaluation():
     (trial,) = run_path(str(EXAMPLES / "optuna_sweep.py"))["run_study"](1, 2000).trials
     assert trial.params.keys() == {"learning_rate", "entropy", "gae_lambda"}

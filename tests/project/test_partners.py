@@ -12,6 +12,7 @@ import pytest
 from helpers import (
     PARTNERS,
     STORED_DIRECTORY,
+    SharedList,
     create_deck,
     create_game_after_moves,
     create_untrained_policy,
@@ -82,7 +83,7 @@ def test_gym_record_names_partner_seat():
 
 
 def test_text_prompt_describes_partner():
-    prompts = []
+    prompts = SharedList()
     policy = from_text(lambda prompt: prompts.append(prompt) or "2")
     estimate_win_share(policy, "random", PARTNERS.replace_options(num_ranks=3), 2)
     assert "add their piles" in prompts[0] and "Pile (partner)" in prompts[0]

@@ -56,7 +56,7 @@ def test_arena_results_format_1_round_trip(tmp_path):
     result = json.loads((STORED_DIRECTORY / "arena-1.json").read_text())
     assert msgspec.convert(result, Result) == result
     report.save(result, tmp_path)
-    with pytest.raises(FileExistsError, match="already contains results"):
+    with pytest.raises(FileExistsError, match="already exists"):
         report.save(result | {"deals": 1}, tmp_path)
     assert json.loads((tmp_path / "results.json").read_text()) == result
     expected = (STORED_DIRECTORY / "arena-1.md").read_text("utf-8")

@@ -67,6 +67,7 @@ def wait_for_new_checkpoint(directory, process):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_run_killed_at_random_times_resumes_to_same_weights(tmp_path, full):
     signals = [signal.SIGKILL] * (20 if full else 1) + [signal.SIGINT]
     directory = tmp_path / "killed"
@@ -96,7 +97,7 @@ def test_second_run_cannot_use_same_directory(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         train(first, assert_directory_locked)
-    with pytest.raises(FileExistsError, match="not empty"):
+    with pytest.raises(FileExistsError, match="already exists: add --resume"):
         train(second)
 
 
@@ -113,6 +114,7 @@ def test_full_disk_preserves_last_checkpoint(tmp_path, monkeypatch):
     assert run.load_checkpoint()[0].steps >= SHORT_RUN_SETTINGS.steps
 
 
+@pytest.mark.slow
 def test_training_does_not_leak_memory(tmp_path, full):
     """Runs in a subprocess, because earlier tests have raised this process's peak memory."""
     code = f"""

@@ -514,3 +514,12 @@ def test_shallow_copy_of_environment_continues_identically_and_independently(fac
         ]
         results.append([step[0] for step in steps])
     np.testing.assert_equal(*results)
+
+
+def test_opponent_may_refer_to_its_own_environment():
+    vector = StealPileVecEnv(4)
+    vector.opponent = lambda observation, mask, rng: mask[:, : vector.rules.num_ranks].argmax(1)
+    vector.reset()
+    for _ in range(24):
+        dones = vector.step(vector.action_masks().argmax(axis=1))[2]
+    assert dones.all()

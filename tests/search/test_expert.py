@@ -13,7 +13,7 @@ from helpers import (
 )
 from steal_pile_agents import Expert, Search, exploitability, load
 from steal_pile_agents.networks.serialization import save_policy
-from steal_pile_agents.search.expert import _resample_systematic
+from steal_pile_agents.utils.sampling import sample_systematically
 from steal_pile_env import Games, Rules
 
 
@@ -41,7 +41,8 @@ def test_sampled_hands_match_empirical_posterior(rules, turn):
 
 def test_systematic_resampling_counts_are_proportional_to_weights():
     weights = np.tile([0, 5, 0, 1.0, 2], (4000, 1))
-    counts = _resample_systematic(weights, 4, np.random.default_rng(0))
+    indices = sample_systematically(weights, 4, np.random.default_rng(0))
+    counts = np.bincount(indices).reshape(weights.shape)
     assert set(map(tuple, counts)) == {(0, 2, 0, 1, 1), (0, 3, 0, 0, 1)}
     assert counts.mean(axis=0) == pytest.approx([0, 2.5, 0, 0.5, 1], abs=0.03)
 

@@ -5,6 +5,7 @@ import pytest
 
 from helpers import (
     SOME_RULES,
+    SharedList,
     create_batch_at_turn,
     create_game_after_moves,
     estimate_win_share,
@@ -46,6 +47,7 @@ def create_recording_policy(batch_sizes):
         (Rules(2, 4, 3, 4, "one", "add", "last_capturer"), 6),
     ],
 )
+@pytest.mark.slow
 def test_values_in_last_deal_match_minimax(rules, remaining_move_count, monkeypatch):
     monkeypatch.setattr("steal_pile_agents.search.endgame._MAX_BATCH_SIZE", 100)
     games = create_batch_at_turn(rules, rules.num_moves - remaining_move_count, num_games=12)
@@ -70,7 +72,7 @@ def test_search_selects_optimal_action_in_solved_endgame():
 
 
 def test_values_runs_custom_rollout_policy_on_mixed_turn_batch():
-    batch_sizes = []
+    batch_sizes = SharedList()
     search = Search(Rules(), 10, create_recording_policy(batch_sizes))
     policy_inputs = [create_batch_at_turn(Rules(), turn, num_games=1).observe() for turn in (30, 3)]
     observation, mask = map(np.concatenate, zip(*policy_inputs, strict=True))
@@ -110,7 +112,7 @@ def test_compiled_rollouts_match_greedy_action_distribution(rules):
     [(0, 2, 5), (31, 1, 2), (32, 2, 15), (4, 0, 43), (30, 40, 17)],
 )
 def test_horizon_truncates_only_early_game_action_selection(turn, horizon, expected_length):
-    batch_sizes = []
+    batch_sizes = SharedList()
     rules = Rules(3, hand_size=6)
     games = create_batch_at_turn(rules, turn, num_games=1, seed=2)
     search = Search(rules, 8, create_recording_policy(batch_sizes), horizon=horizon)

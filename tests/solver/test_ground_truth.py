@@ -73,6 +73,7 @@ def test_best_response_policy_attains_independent_value(rules):
     [Rules(2, 2, 2 + i % 2, i // 2 % 2, **options) for i, options in enumerate(HOUSE_RULES)],
     ids=format_rules_id,
 )
+@pytest.mark.slow
 def test_openspiel_best_response_to_nash_is_within_bounds(rules):
     game, nash = pyspiel.load_game(NAME, asdict(rules)), load("nash", rules)
     policy = TabularPolicy(game)

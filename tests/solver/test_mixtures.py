@@ -29,6 +29,7 @@ def create_network(observation):
 
 
 @pytest.mark.parametrize("has_history_member", [False, True])
+@pytest.mark.slow
 def test_per_game_mixture_matches_independent_best_response(has_history_member, monkeypatch):
     monkeypatch.setattr(whole_game, "_MAX_REACH_ELEMENTS", 2000)
     members = [load(name, RULES) for name in ("greedy", "nash", "best_response:opponent=counting")]
@@ -107,6 +108,7 @@ def test_best_response_to_visible_policy_attains_its_value_in_the_arena():
     assert share["low"] < response.share < share["high"]
 
 
+@pytest.mark.slow
 def test_exact_exploitability_of_nash_is_within_its_bound():
     rules = Rules(num_ranks=4, hand_size=2)
     assert (

@@ -110,6 +110,7 @@ def test_each_deal_is_solved_once_for_each_seat(monkeypatch):
     assert len(starts) == len(set(starts)) > 20
 
 
+@pytest.mark.slow
 def test_arena_plays_nash_and_best_response_in_workers():
     entrants = ["greedy", "best_response:opponent=greedy", "nash"]
     shares = arena(entrants, RULES, games=600, tables="first", jobs=2)["cross_table"]["greedy"]

@@ -85,7 +85,7 @@ def replace_header(arrays, **changes):
     [
         (lambda arrays: replace_header(arrays, version=2), "upgrade steal-pile"),
         (lambda arrays: replace_header(arrays, environment_version=9), "environment version 9"),
-        (lambda arrays: {"header": np.array({}, object)}, "header is not an array of numbers"),
+        (lambda arrays: {"header": np.array({}, object)}, "Object arrays cannot be loaded"),
         (lambda arrays: {"bounds_1": arrays["bounds_1"][1:]}, "level 1 do not fit"),
         (lambda arrays: {"bounds_1": arrays["bounds_1"] / 2}, "bounds_1 has dtype float64"),
         (lambda arrays: {"patterns_2": arrays["patterns_2"] + 100}, "level 2 do not fit"),
@@ -104,3 +104,19 @@ def test_truncated_or_modified_file_is_rejected(tmp_path):
         (tmp_path / "values.npz").write_bytes(damaged)
         with pytest.raises(ValueError, match="is corrupt or is not a value table"):
             load_table(tmp_path / "values.npz")
+
+
+def test_any_damaged_byte_gives_the_cause_and_the_remedy(tmp_path):
+    content, path, messages = STORED_TABLE.read_bytes(), tmp_path / "values.npz", []
+    for index in range(len(content) - 700, len(content)):  # the archive's directory
+        path.write_bytes(content[:index] + b"\x21" + content[index + 1 :])
+        try:
+            load_table(path)
+        except ValueError as error:
+            messages.append(str(error))
+    assert messages and all("corrupt" in text and "delete it" in text for text in messages)
+
+
+def test_corrupt_checkpoint_must_be_deleted_before_solving_again(cli):
+    Path("checkpoint.npz").write_bytes(b"PK")
+    assert "delete it and run steal-pile solve" in cli("solve", *FLAGS, "--out", ".", exit_code=1)

@@ -33,6 +33,7 @@ def test_bootstrap_is_stratified_by_task():
 
 @pytest.mark.parametrize(("num_tasks", "num_seeds"), [(1, 3), (1, 5), (1, 20), (5, 5)])
 @pytest.mark.parametrize("distribution", ["normal", "exponential"])
+@pytest.mark.slow
 def test_interquartile_mean_interval_has_nominal_coverage(
     num_tasks, num_seeds, distribution, monkeypatch
 ):
@@ -49,6 +50,7 @@ def test_interquartile_mean_interval_has_nominal_coverage(
 
 
 @pytest.mark.parametrize(("num_tasks", "mean_difference"), [(1, 0), (1, 2), (3, 0), (3, 3)])
+@pytest.mark.slow
 def test_improvement_interval_has_nominal_coverage(num_tasks, mean_difference, monkeypatch):
     monkeypatch.setattr(aggregation, "_NUM_RESAMPLES", 100)
     scores = np.random.default_rng(0).normal(size=(300, 2, num_tasks, 5))

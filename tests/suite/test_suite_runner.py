@@ -89,7 +89,7 @@ def test_resume_reruns_only_missing_trials_and_validates_existing_results(small_
     with pytest.raises(ValueError, match="different learner or arguments"):
         suite.run(lambda trial: first_legal_policy, "four", 1, name="submit_greedy", out=tmp_path)
     deleted_path.write_text("{")
-    with pytest.raises(ValueError, match=f"{deleted_path.name} is corrupt.*Delete it"):
+    with pytest.raises(ValueError, match=f"{deleted_path.name} is corrupt.*delete it"):
         run_suite(resume=True)
 
 
@@ -104,6 +104,7 @@ def test_resume_reruns_only_missing_trials_and_validates_existing_results(small_
     ],
     ids=lambda name: name[-20:],
 )
+@pytest.mark.slow
 def test_reference_learners_complete_their_tasks(learner, small_tasks, tmp_path):
     tasks = ["memory", "partners"] if "recurrent" in learner else ["memory", "partners", "exact"]
     results = suite.run(learner, tasks, 1, out=tmp_path)
@@ -141,13 +142,13 @@ def test_cli_runs_reports_and_resumes(cli, learner_file, small_tasks):
 
     report_command = "suite", "report", "results", "--out", "report"
     assert "Probability" not in cli(*report_command, "--no-references")
-    assert "already contains report.md" in cli(*report_command, exit_code=1)
+    assert "already exists: add --replace" in cli(*report_command, exit_code=1)
     cli(*report_command, "--replace")
 
     rerun_command = *RUN_COMMAND, "--task", "duel", "--seeds", 1, "--first-seed", 1
     assert "--resume" in cli(*rerun_command, exit_code=1)
     output = cli(*rerun_command, "--resume")
-    assert "1 of 1 runs are done" in output and "Missing" not in output
+    assert "Score at the budget" in output and "Missing" not in output
 
 
 def test_cli_rejects_invalid_task_seed_count_and_learner(cli, learner_file, small_tasks):

@@ -22,6 +22,7 @@ def compute_policy_score(task, policy):
 
 
 @pytest.mark.parametrize("task_name", ["duel", "four", "partners"])
+@pytest.mark.slow
 def test_random_policy_scores_zero_and_reference_policy_scores_one(task_name):
     task = TASKS[task_name]
     policies = random_policy, task.evaluation_policies["veteran"]

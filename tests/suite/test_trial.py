@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium
 import pytest
 
-from helpers import create_untrained_policy, first_legal_policy
+from helpers import SharedList, create_untrained_policy, first_legal_policy
 from steal_pile_agents.suite import TASKS, Trial
 from steal_pile_env import env, random_policy, trajectories
 from steal_pile_env.sb3 import StealPileVecEnv
@@ -62,10 +62,10 @@ def test_counted_supports_each_environment_type_with_task_rules(create_env):
 
 
 def test_evaluation_uses_last_policy_submitted_before_grid_value(small_tasks):
-    evaluated_submission_counts = set()
+    evaluated_submission_counts = SharedList()
 
     def recording_policy(decisions_at_submission, observation, mask, rng):
-        evaluated_submission_counts.add(decisions_at_submission)
+        evaluated_submission_counts.append(decisions_at_submission)
         return first_legal_policy(observation, mask, rng)
 
     def learn(trial):
@@ -79,7 +79,7 @@ def test_evaluation_uses_last_policy_submitted_before_grid_value(small_tasks):
 
     trial = Trial(TASKS["duel"], 0)
     assert [point.decisions for point in trial.run_learner(learn)] == [1000, 3000]
-    first_count, last_count = sorted(evaluated_submission_counts)
+    first_count, last_count = sorted({*evaluated_submission_counts})
     assert 1000 - 16 * 36 < first_count <= 1000
     assert 3000 - 16 * 36 < last_count <= trial.decisions <= 3000
     assert trial.decisions > 3000 - 16

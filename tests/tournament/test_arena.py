@@ -61,6 +61,7 @@ def test_win_share_depends_on_seat_among_four_greedy_players():
     assert win_share_by_seat == pytest.approx([0.21, 0.23, 0.26, 0.30], abs=0.012)
 
 
+@pytest.mark.slow
 def test_win_share_intervals_have_95_percent_coverage():
     rules = Rules(num_ranks=3, hand_size=2)
     entrants = ["greedy", "random"]
@@ -310,6 +311,7 @@ def test_vectorized_policies_play_same_decks_in_one_batch(monkeypatch):
     assert len(shards) == 8 and (merged_batch == np.vstack(shards)).all()
 
 
+@pytest.mark.slow
 def test_main_module_policies_run_in_workers_unless_unpicklable():
     code = """
 import threading

@@ -36,6 +36,7 @@ def test_rollout_loss_and_backward_pass_read_nothing_on_host(reward):
     assert metrics.shape == (len(METRIC_NAMES),)
 
 
+@pytest.mark.slow
 def test_each_compiled_function_has_no_graph_break(monkeypatch):
     compile_function, names = torch.compile, set()
 
@@ -54,6 +55,7 @@ def test_each_compiled_function_has_no_graph_break(monkeypatch):
     assert names == {*engine_names, "sample_actions", "compute_loss"}
 
 
+@pytest.mark.slow
 def test_tensor_engine_trains_against_league_and_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **options: function)
     save_policy(

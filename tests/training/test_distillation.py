@@ -87,7 +87,7 @@ def test_command_saves_reproducible_policy_and_does_not_overwrite(cli):
     command = "distill", *FLAGS, "--deals", 9, "--steps", "1e3", "--width", 8, "--jobs", 1
     assert "analyze distilled/policy.safetensors --ranks 3 --hand-size 2" in cli(*command)
     assert load("distilled", RULES).trained_against == ("nash",)
-    assert "distilled is not empty" in cli(*command, "--seed", 1, exit_code=1)
+    assert "policy.safetensors already exists" in cli(*command, "--seed", 1, exit_code=1)
     cli(*command, "--out", "again")
     assert len({path.read_bytes() for path in Path().glob("*/policy.safetensors")}) == 1
 

@@ -31,6 +31,7 @@ class DropoutNet(torch.nn.Module):
         return outputs[:, 1:], outputs[:, 0]
 
 
+@pytest.mark.slow
 def test_win_share_improves(tmp_path):
     settings = replace(SETTINGS, steps=15_000, envs=256, batch_size=256, width=16)
     train(run := Run.new(tmp_path, RULES, settings))
@@ -58,6 +59,7 @@ def test_command_writes_same_files_as_default_algorithm(cli, tmp_path):
     ],
     ids=["league", "mlp", "user network"],
 )
+@pytest.mark.slow
 def test_resumed_run_has_same_weights(tmp_path, options):
     settings = replace(SETTINGS, **options)
     expected = train(run := Run.new(tmp_path / "uninterrupted", RULES, settings))

@@ -1,10 +1,12 @@
 """`steal-pile train` and `steal-pile exploit`."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
-from helpers import create_untrained_policy
+from helpers import STORED_DIRECTORY, create_untrained_policy
 from steal_pile_agents.cli import train as train_command
 from steal_pile_agents.networks.serialization import save_policy
 from steal_pile_agents.training.run import Run
@@ -105,6 +107,7 @@ def test_exploit_can_start_from_target_policy(cli):
     assert "lower bound" in output and "yes" in output
 
 
+@pytest.mark.slow
 def test_exploit_search_improves_lower_bound(cli):
     output = cli("exploit", "greedy", *SMALL_GAME_FLAGS, "--games", 2000, "--search-games", 12_000)
     network_win_share, search_win_share, solved_win_share = map(
@@ -129,3 +132,11 @@ def test_exploit_skips_search_for_policy_without_probabilities(cli):
 def test_exploit_help_shows_overridden_defaults(cli):
     output = " ".join(cli("exploit", "--help").split())
     assert "entropy coefficient. [default: 0.03]" in output and "0.35" not in output
+
+
+@pytest.mark.parametrize("name", ["checkpoint.safetensors", "settings.json"])
+def test_corrupt_run_can_restart_from_its_policy(cli, name):
+    shutil.copytree(STORED_DIRECTORY / "run-2-baselines", "run")
+    Path("run", name).write_bytes(Path("run", name).read_bytes()[:-9])
+    output = cli("train", "--resume", "--out", "run", exit_code=1)
+    assert f"{name} is corrupt" in output and "start a new run with --start run" in output

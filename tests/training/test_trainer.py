@@ -15,6 +15,7 @@ from steal_pile_env import Rules
 RULES = Rules(3, num_ranks=4)
 
 
+@pytest.mark.slow
 def test_self_play_learns_to_beat_greedy(tmp_path):
     run = Run.new(tmp_path, Rules(), Settings(steps=450_000, envs=512))
     train(run)

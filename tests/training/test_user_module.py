@@ -73,6 +73,7 @@ class FunctionalDropoutNet(torch.nn.Module):
         return logits, observations[:, 0]
 
 
+@pytest.mark.slow
 def test_trained_user_module_loads_in_every_command(cli):
     Path("user_net.py").write_text(MODULE_SOURCE)
     network_flags = "--network", "user_net:Net:hidden=5", "--observation", "visible"
@@ -150,6 +151,7 @@ def test_train_rejects_module_with_single_output(cli):
     assert "must return (logits, values)" in output
 
 
+@pytest.mark.slow
 def test_module_class_learns_and_resumes_deterministically(tmp_path):
     settings = Settings(steps=60_000, envs=512, batch_size=256, network=BatchNormDropoutNet)
     expected = train(run := Run.new(tmp_path / "uninterrupted", RULES, settings))

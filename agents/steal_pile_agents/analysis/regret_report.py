@@ -115,7 +115,7 @@ class Analysis:
             )
         differences = self.deck_shares - other.deck_shares
         bound = max(self.max_regrets.max() / 2, other.max_regrets.max() / 2, abs(differences).max())
-        return Estimate.from_values(differences, -bound, bound)
+        return Estimate.from_values(differences, -float(bound), float(bound))
 
     def _get_share_bounds(self) -> tuple[float, float]:
         """Return the range of a deck's estimate, with a mistake that the sample may have missed."""

@@ -67,8 +67,9 @@ def estimate_exploitability(
             "alike and is not a per-game mixture. steal-pile analyze measures any policy"
         )
     evaluate = partial(_respond_in_shard, get_default_name(policy), opponent, nash)
-    shares = map_shards(evaluate, rules, games, seed, jobs, on_progress)
-    return Estimate.from_skewed_values(np.concatenate([*shares]))
+    shares = np.concatenate([*map_shards(evaluate, rules, games, seed, jobs, on_progress)])
+    # The sample may have missed a deck in which the policy loses a game that it should have won.
+    return Estimate.from_values(shares, min(shares.min(), 0.5), max(shares.max(), 1))
 
 
 def _respond_in_shard(name: str, opponent: Opponent, nash: Nash, dealt_games: Games) -> Array:

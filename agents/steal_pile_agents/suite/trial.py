@@ -68,8 +68,10 @@ class Trial:
         self._start_time = process_time()
         self._is_evaluating = False
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self  # so that a deep copy of a counted game counts toward the same budget
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self  # so that a copy of a counted game or a policy counts toward the same budget
+
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Trial and its games cannot be pickled: keep them in one process")

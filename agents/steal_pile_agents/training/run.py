@@ -134,7 +134,7 @@ class Run:
         path = Path(directory) / "settings.json" if directory else latest_path
         if not (path and path.is_file()):
             raise FileNotFoundError(
-                f"no run to resume in {directory or RUNS_DIRECTORY}: omit --resume to start a new run"
+                f"no run to resume in {directory or RUNS_DIRECTORY}: omit --resume to start one"
             )
         with report_corruption(f"restore it, or start a new run with --start {path.parent}"):
             file = decode_versioned(path, read_text(path, 100_000), _SettingsFile, SETTINGS_VERSION)

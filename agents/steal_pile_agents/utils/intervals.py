@@ -31,21 +31,6 @@ class Estimate(NamedTuple):
             values.mean(), values.var(), len(values), lower_bound, upper_bound
         ).estimate_mean()
 
-    @classmethod
-    def from_skewed_values(cls, values: Array) -> Estimate:
-        """Estimate the mean of independent `values` that have no useful bounds.
-
-        It is Student's t interval, with Hall's (1992) cubic transformation to remove the skewness.
-        """
-        from scipy.special import stdtrit
-
-        mean, deviation, size = values.mean(), values.std(ddof=1), len(values)
-        skewness = np.mean(((values - mean) / (deviation or 1)) ** 3)
-        quantiles = stdtrit(size - 1, [0.975, 0.025]) / size**0.5 - skewness / (6 * size)
-        roots = np.cbrt(1 + skewness * quantiles)
-        low, high = mean - deviation * 3 * quantiles / (roots**2 + roots + 1)
-        return cls(float(mean), float(low), float(high))
-
     @property
     def half_width(self) -> float:
         """The distance from `value` to the farther endpoint of the interval."""
