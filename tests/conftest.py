@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -13,6 +15,18 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     settings.load_profile("full" if config.getoption("--full") else "quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise traverse all of torch and JAX.
+
+
+@pytest.fixture(autouse=True)
+def restore_plotting():
+    """Omit the learning curve's plot, most of a short run's time, unless a test calls this."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("steal_pile_agents.training.trainer.plot_learning_curve", lambda *args: None)
+        yield patch.undo
 
 
 @pytest.fixture

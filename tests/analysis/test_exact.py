@@ -101,6 +101,7 @@ def test_deterministic_policy_needs_no_probabilities_method():
     assert not exploitability(first_legal_policy, SMALL_RULES).symmetric
 
 
+@pytest.mark.slow
 def test_asymmetry_detected_during_solve_disables_symmetry_reduction(monkeypatch):
     rules = Rules(num_ranks=4, hand_size=2)
     expected = exploitability(first_legal_policy, rules)

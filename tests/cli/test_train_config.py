@@ -114,6 +114,7 @@ def test_missing_config_is_an_error_that_names_file(cli, parse_run):
     assert "absent.toml" in cli("train", "--config", "absent.toml", exit_code=1)
 
 
+@pytest.mark.slow
 def test_resume_accepts_config_in_which_only_budget_changed(cli):
     text = "ranks = 3\nenvs = 8\nopponent = 'greedy'\n"
     flags = "--config", CONFIG_PATH, "--out", "run", "--games", 60

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy.stats import chi2, chisquare
 
-from helpers import create_deck
+from helpers import create_deck, mark_slow
 from steal_pile_env import Games, Layout, Rules, parse_cards, random_policy
 from steal_pile_env.cards import format_rank_counts
 from steal_pile_env.jax_env import Rollout, StealPile, _shuffle_decks
@@ -26,7 +26,9 @@ HOUSE = StealPile(
 PARTNERS = StealPile(Rules(4, 4, 2, 3, teams="partners"), "visible")
 TINY = StealPile(Rules(2, 2, 2, 2))
 ENVS = {"standard": STANDARD, "house": HOUSE, "partners": PARTNERS}
-parametrize_envs = pytest.mark.parametrize("env", ENVS.values(), ids=ENVS)
+parametrize_envs = pytest.mark.parametrize(
+    "env", mark_slow(ENVS.values(), lambda env: env != STANDARD), ids=ENVS
+)
 # This halves the compilation time. `test_examples.py` runs fully optimized code.
 jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
@@ -264,7 +266,7 @@ def test_auto_reset_plays_consecutive_games_under_scan():
 # rollout
 
 
-@pytest.mark.parametrize("env", [STANDARD, HOUSE], ids=["standard", "house"])
+@parametrize_envs
 def test_rollout_matches_replay_of_its_actions(env):
     rollout = compile_env(env).rollout(jax.random.key(0), np.zeros(NUM_GAMES, int))
     assert_rollout_matches_replay(env, rollout)

@@ -13,6 +13,7 @@ from helpers import (
     create_untrained_policy,
     estimate_win_share,
     format_rules_id,
+    mark_slow,
 )
 from steal_pile_agents import Expert, load
 from steal_pile_env import Rules, random_policy
@@ -50,7 +51,9 @@ def test_counting_beats_greedy():
     assert estimate_win_share("counting", "greedy", Rules(), 20_000)["low"] > 0.65
 
 
-@pytest.mark.parametrize("rules", SOME_RULES, ids=format_rules_id)
+@pytest.mark.parametrize(
+    "rules", mark_slow(SOME_RULES, lambda rules: rules.num_ranks == 13), ids=format_rules_id
+)
 def test_builtin_policies_select_legal_actions(rules):
     policies = [load(name, rules) for name in ("random", "greedy", "counting", "search:samples=4")]
     policies += [
@@ -70,6 +73,7 @@ def test_builtin_policies_select_legal_actions(rules):
 @pytest.mark.parametrize(
     "name", ["greedy", "counting", "champion", "search:samples=8", "expert:samples=4"]
 )
+@pytest.mark.slow
 def test_actions_are_independent_of_input_dtype_and_memory_order(name):
     observation, mask = create_batch_at_turn(Rules(), 37).observe()
     converted = np.ascontiguousarray(observation, np.float32), mask.astype(np.int8)

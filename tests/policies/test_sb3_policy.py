@@ -156,6 +156,7 @@ def test_from_sb3_supports_algorithm(algorithm):
 
 
 @pytest.mark.parametrize("env_name", ENV_FACTORIES)
+@pytest.mark.slow
 def test_from_sb3_reproduces_wrappers_or_requires_env_after_loading(env_name, tmp_path):
     model = train_model(MaskablePPO, env := ENV_FACTORIES[env_name]())
     model.save(tmp_path / "model")

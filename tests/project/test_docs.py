@@ -10,7 +10,7 @@ from steal_pile_agents.cli import app
 from steal_pile_env import Layout, Rules
 
 ROOT = Path(__file__).parents[2]
-SLOW_PAGES = "jax.md", "suite.md"
+SLOW_PAGES = "jax.md", "suite.md", "training.md"
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 

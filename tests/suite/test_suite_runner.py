@@ -112,6 +112,7 @@ def test_reference_learners_complete_their_tasks(learner, small_tasks, tmp_path)
     assert outcomes == [(2, True)] * len(tasks)
 
 
+@pytest.mark.slow
 def test_trial_saves_the_network_that_it_scored(small_tasks, tmp_path):
     (result,) = suite.run("trainer:envs=16", "exact", 1, name="mine", out=tmp_path)
     (path,) = tmp_path.glob("mine-*.exact-v1.0.safetensors")

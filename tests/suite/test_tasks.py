@@ -35,6 +35,7 @@ def test_memory_task_differs_from_duel_only_in_observation_type():
     assert memory_task == replace(TASKS["duel"], description="")
 
 
+@pytest.mark.slow
 def test_random_policy_scores_zero_on_exact_task():
     task = TASKS["exact"]
     assert compute_policy_score(task, load("random", task.rules)) == pytest.approx(0, abs=1e-4)

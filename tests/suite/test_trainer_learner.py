@@ -62,6 +62,7 @@ def test_every_allowed_setting_reaches_trainer(small_tasks, monkeypatch):
     ("algorithm", "class_name"),
     [("self-play-ppo", "SelfPlayPPO"), ("maskable-ppo", "MaskablePPOLearner")],
 )
+@pytest.mark.slow
 def test_algorithm_trains_against_league_within_budget(
     algorithm, class_name, small_tasks, tmp_path, monkeypatch
 ):

@@ -86,6 +86,7 @@ def test_evaluation_uses_last_policy_submitted_before_grid_value(small_tasks):
 
 
 @pytest.mark.parametrize(("architecture", "expected"), [("ranks", [1000, 3000]), ("mlp", [3000])])
+@pytest.mark.slow
 def test_exact_task_evaluates_asymmetric_policy_only_at_budget(architecture, expected, small_tasks):
     trial = Trial(TASKS["exact"], 0)
     points = trial.run_learner(lambda trial: create_untrained_policy(trial.rules, architecture))

@@ -47,6 +47,7 @@ def saved_result(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("num_players", "expected"), [(2, 0.623), (3, 0.449), (4, 0.344)])
+@pytest.mark.slow
 def test_greedy_win_share_against_random_matches_independent_measurement(num_players, expected):
     result = arena(["greedy", "random"], Rules(num_players), games=120_000, tables="first")
     win_share = result["cross_table"]["greedy"]["random"]
@@ -208,6 +209,7 @@ def test_arena_decks_are_disjoint_from_training_decks(tmp_path, monkeypatch):
     assert not training_decks & arena_decks
 
 
+@pytest.mark.slow
 def test_peak_memory_does_not_grow_with_game_count():
     peak_sizes = []
     for game_count in 150_000, 900_000:

@@ -90,6 +90,7 @@ def test_training_preserves_global_generators(tmp_path, network):
 
 
 @pytest.mark.parametrize(("envs", "batch_size"), [(1, None), (1, 5), (7, 10)])
+@pytest.mark.slow
 def test_training_raises_no_warning(tmp_path, envs, batch_size):
     settings = replace(SETTINGS, steps=20, envs=envs, batch_size=batch_size)
     with warnings.catch_warnings(action="error"):

@@ -101,6 +101,7 @@ def test_final_evaluation_uses_run_seed(cli, monkeypatch):
     assert set(seeds) == {7}
 
 
+@pytest.mark.slow
 def test_exploit_can_start_from_target_policy(cli):
     flags = "--steps", 1, "--envs", 8, "--games", 60, "--search-games", 0, "--response-games", 0
     output = cli("exploit", "champion", "--start", "champion", *flags)

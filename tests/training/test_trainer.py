@@ -16,7 +16,8 @@ RULES = Rules(3, num_ranks=4)
 
 
 @pytest.mark.slow
-def test_self_play_learns_to_beat_greedy(tmp_path):
+def test_self_play_learns_to_beat_greedy(tmp_path, restore_plotting):
+    restore_plotting()
     run = Run.new(tmp_path, Rules(), Settings(steps=450_000, envs=512))
     train(run)
     result = arena({"agent": run.policy_path, "greedy": "greedy"}, games=6000)
@@ -27,6 +28,7 @@ def test_self_play_learns_to_beat_greedy(tmp_path):
     assert (tmp_path / "curve.png").exists() and any((tmp_path / "tensorboard").iterdir())
 
 
+@pytest.mark.slow
 def test_seed_determines_weights_across_interrupts(tmp_path):
     settings = Settings(steps=4000, envs=24, width=8, opponent=("self", "greedy"), exploiters=1)
     expected = train(Run.new(tmp_path / "uninterrupted", RULES, settings))
