@@ -4,7 +4,7 @@ UV := .venv-uv/bin/uv
 EXAMPLES := sb3 tianshou torchrl rllib
 
 .PHONY: train test check stress notebooks wheel benchmark accelerators leaderboard exploitability learning \
-	references examples constraints
+	references examples constraints lowest
 
 train: .venv/train
 	$(BIN)/python train.py $(ARGS)
@@ -61,6 +61,15 @@ example-%: | $(UV)
 constraints: | $(UV)
 	$(UV) pip compile --quiet --upgrade --universal --no-annotate --extra dev --extra benchmark \
 		--custom-compile-command "make constraints" --output-file constraints.txt pyproject.toml
+
+# Runs all tests with each direct dependency at its lower bound, in a separate virtual environment.
+lowest: | $(UV)
+	$(UV) venv --quiet --clear .venv-lowest
+	$(UV) pip compile --quiet --resolution lowest-direct --no-deps --extra train --extra jax \
+		--extra openspiel --output-file .venv-lowest/constraints.txt pyproject.toml
+	$(UV) pip install --quiet --python .venv-lowest --constraint .venv-lowest/constraints.txt --editable ".[dev]"
+	.venv-lowest/bin/tensorboard --version
+	.venv-lowest/bin/pytest --numprocesses auto $(ARGS)
 
 .venv/train .venv/dev .venv/benchmark: .venv/%: pyproject.toml constraints.txt .venv/pyvenv.cfg | $(UV)
 	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable ".[$*]"

@@ -19,7 +19,7 @@ from steal_pile_env import Game, Rules
 TIMED_GAMES = 200
 RULES_BY_DECK_SIZE = {28: Rules(2, 7, 3), 40: Rules(2, 10, 3), 52: Rules()}
 REGRET_RUNS = [(52, "champion", 400), (40, "champion", 2000), (40, "counting", 2000)]
-RESPONSE_RUNS = [(28, "counting", 4000), (40, "champion", 2000), (52, "champion", 200)]
+RESPONSE_RUNS = [(28, "counting", 4000), (40, "champion", 2000), (52, "champion", 1000)]
 
 
 def describe_tables() -> None:
@@ -71,9 +71,13 @@ def benchmark_regret() -> None:
     for deck_size, name, games in REGRET_RUNS:
         analysis = analyze_policy(name, RULES_BY_DECK_SIZE[deck_size], games=games, jobs=-1)
         ratio = analysis.deck_wins.var() / analysis.deck_shares.var()
+        estimates = analysis.share, analysis.counted_share
+        width, counted_width = (estimate.high - estimate.low for estimate in estimates)
+        ratios = f"{ratio:.0f}", f"{(counted_width / width) ** 2:.0f}"
         shares = f"{analysis.share:.4f}", f"{analysis.counted_share:.3f}"
-        rows.append([f"{deck_size}", name, f"{games:,}", *shares, f"{ratio:.0f}"])
-    header = ["cards", "policy", "games", "from regrets", "from counted wins", "variance ratio"]
+        rows.append([f"{deck_size}", name, f"{games:,}", *shares, *ratios])
+    header = ["cards", "policy", "games", "from regrets", "from counted wins"]
+    header += ["variance ratio", "game ratio"]
     title = "Win share against nash (95% interval)"
     publish_tables("analysis.md", "regret", TextTable(title, header, rows))
 
