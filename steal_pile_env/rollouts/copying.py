@@ -128,8 +128,7 @@ class Copier:
         state: Any = hasattr(type(value), "__slots__") and object.__getstate__(value)
         for name, item in state[1].items() if isinstance(state, tuple) else ():
             object.__setattr__(clone, name, self.copy(item))
-        # JAX traces a function again for each new class of pytree node.
-        if (cls := self._copy_class(type(value))) is not type(value) and not _is_pytree(value):
+        if (cls := self._copy_class(type(value))) is not type(value) and not _keeps_class(value):
             object.__setattr__(clone, "__class__", cls)
 
     def _copy_class(self, cls: type) -> type:
@@ -178,6 +177,10 @@ class Copier:
         return result if has_closure or has_state or self._is_snapshot else function
 
 
-def _is_pytree(value: object) -> bool:
+def _keeps_class(value: object) -> bool:
+    """Return whether `value` would not work as an instance of a new subclass."""
+    if type(value).__hash__ not in (None, object.__hash__) and not callable(value):
+        return True  # A key, such as a frozen dataclass, equals only instances of its own class.
+    # JAX traces a function again for each new class of pytree node.
     jax = sys.modules.get("jax")
     return jax is not None and not jax.tree_util.all_leaves([value])

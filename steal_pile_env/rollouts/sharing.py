@@ -25,12 +25,13 @@ _SHARED_TYPES = (
     *("builtins.type", "builtins.module", "builtins.mappingproxy", "enum.", "pathlib."),
     *("numpy.generic", "numpy.dtype", "torch.dtype", "torch.device", "steal_pile_env.game."),
     *("jax.", "jaxlib.", "flax.linen.", "flax.nnx.transforms."),
-    *("numba.core.dispatcher.", "torch.fx.graph."),
+    *("numba.core.dispatcher.", "torch.fx.graph.", "pyspiel.Policy"),
     # Optimizers and random generators
     *("torch.optim.", *_GENERATOR_TYPES),
-    # Locks, queues, executors, files and logs
+    # Locks, queues, executors, event loops, sockets, files and logs
     *("_thread.", "threading.", "_contextvars.", "queue.", "_queue.", "concurrent."),
     *("multiprocessing.", "subprocess.", "_io.", "tempfile.", "sqlite3.", "logging.", "tqdm."),
+    *("asyncio.", "_socket.", "_csv.", "numpy.lib.npyio."),
     # Environments, which may in turn hold the policy
     *("gymnasium.core.", "gymnasium.vector.", "pettingzoo."),
     "stable_baselines3.common.vec_env.base_vec_env.",
@@ -109,6 +110,8 @@ def list_global_names(code: CodeType, opcodes: tuple[str, ...]) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _is_library(module_name: str | None) -> bool:
+    if module_name == "__main__":  # In a worker process, its file is joblib's.
+        return False
     package = str(module_name).partition(".")[0]
     module = sys.modules.get(package)
     location = f"{getattr(module, '__file__', None) or getattr(module, '__path__', '')}"

@@ -10,7 +10,7 @@ from open_spiel.python.bots.uniform_random import UniformRandomBot
 from open_spiel.python.policy import UniformRandomPolicy
 
 from helpers import create_batch_at_turn
-from steal_pile_agents import arena, exploitability, mix_policies
+from steal_pile_agents import arena, compute_best_response, exploitability, mix_policies
 from steal_pile_agents.openspiel import from_openspiel, to_openspiel_bot, to_openspiel_policy
 from steal_pile_env import Rules, random_policy
 from steal_pile_env.openspiel import NAME
@@ -117,3 +117,10 @@ def test_bots_by_seat_are_an_arena_entrant():
 def test_invalid_arguments_are_rejected(convert, message):
     with pytest.raises(ValueError, match=message):
         convert()
+
+
+def test_best_response_accepts_a_native_openspiel_policy():
+    game = pyspiel.load_game("python_steal_pile", {"num_ranks": 2, "hand_size": 2, "table_size": 0})
+    policy = from_openspiel(pyspiel.UniformRandomPolicy(game), game)
+    expected = compute_best_response("random", game.rules).share
+    assert compute_best_response(policy, game.rules).share == pytest.approx(expected)

@@ -1,6 +1,11 @@
 """Tests that copies of a policy, engine or environment do not share mutable state."""
 
+import asyncio
+import csv
 import pickle
+import socket
+import subprocess
+import sys
 import threading
 import warnings
 from collections import UserList, defaultdict, deque
@@ -10,6 +15,7 @@ from functools import partial
 from http.client import HTTPConnection
 from io import StringIO
 from types import SimpleNamespace
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
@@ -214,6 +220,27 @@ def test_weights_clients_and_locks_are_shared():
     assert clone.module.layer.weight is module.layer.weight
 
 
+def test_open_resources_are_shared(tmp_path):
+    np.savez(tmp_path / "weights.npz", bias=np.zeros(3))
+    with (
+        np.load(tmp_path / "weights.npz") as weights,
+        socket.socket() as connection,  # It is never connected.
+        asyncio.Runner() as runner,
+    ):
+        resources = weights, connection, runner.get_loop(), csv.writer(StringIO())
+        assert copy_policy(lambda: resources)() is resources
+
+
+def test_copied_table_finds_keys_whose_class_has_a_list():
+    @dataclass(frozen=True)
+    class Key:
+        rank: int
+        NAMES: ClassVar = ["2", "3"]
+
+    table = {Key(1): 0.5}
+    assert copy_policy(lambda: table.get(Key(1)))() == 0.5
+
+
 def test_copy_leaves_large_tensor_attached_to_its_numpy_view():
     policy = CallCountingPolicy(Rules(), "large tensor")
     view, clone = policy.state.numpy(), copy_policy(policy)
@@ -300,6 +327,29 @@ GLOBAL_AGENT_POLICIES = {
 def test_global_object_is_private_to_each_seat(name):
     trajectories(Games(GLOBAL_RULES), GLOBAL_AGENT_POLICIES[name])
     assert global_agent.state == []
+
+
+SCRIPT_WITH_GLOBAL_AGENT = """
+from steal_pile_agents import arena
+from steal_pile_env import Rules
+
+class Agent:
+    def __init__(self):
+        self.seats = set()
+
+    def act(self, observation, mask):
+        self.seats.add(observation[0, -1])
+        assert len(self.seats) == 1
+        return mask.argmax(axis=1)
+
+agent = Agent()
+policy = lambda observation, mask, rng: agent.act(observation, mask)
+arena([policy, "random"], Rules(2, 4), games=60, jobs=2)
+"""
+
+
+def test_global_object_of_a_script_is_private_in_worker_processes():
+    subprocess.run([sys.executable, "-c", SCRIPT_WITH_GLOBAL_AGENT], check=True)
 
 
 @pytest.mark.parametrize("prepare", [lambda policy: policy, copy_policy])
