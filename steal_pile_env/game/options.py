@@ -14,10 +14,8 @@ MAX_PLAYERS, MAX_HAND_SIZE, MAX_TABLE_SIZE = 4, 6, 8
 type Score = float | Array  # a float for one game, or an array of shape (games,)
 
 
-def _define_option[Value: (int, str)](
-    default: Value, allowed: range | tuple[str, ...], description: str
-) -> Value:
-    return field(default=default, metadata={"allowed": allowed, "help": description})
+def _define_option[Value: (int, str)](default: Value, allowed: range | tuple[str, ...]) -> Value:
+    return field(default=default, metadata={"allowed": allowed})
 
 
 @dataclass(frozen=True)
@@ -41,28 +39,14 @@ class Rules:
             or `teams="partners"` and `num_players` is not 4.
     """
 
-    num_players: int = _define_option(2, range(2, MAX_PLAYERS + 1), "Number of players.")
-    num_ranks: int = _define_option(
-        13, range(2, 14), "Number of ranks in the deck, each with four suits."
-    )
-    hand_size: int = _define_option(
-        4, range(1, MAX_HAND_SIZE + 1), "Cards dealt to each player per deal."
-    )
-    table_size: int = _define_option(
-        4, range(MAX_TABLE_SIZE + 1), "Cards placed face up before the first deal."
-    )
-    capture: str = _define_option(
-        "all", ("all", "one"), "How many table cards of its rank a card captures."
-    )
-    own_pile: str = _define_option(
-        "discard", ("discard", "add"), "What happens to a card that matches only your own pile."
-    )
-    leftovers: str = _define_option(
-        "uncounted", ("uncounted", "last_capturer"), "Who receives the cards left on the table."
-    )
-    teams: str = _define_option(
-        "none", ("none", "partners"), "Whether opposite seats score together (four players only)."
-    )
+    num_players: int = _define_option(2, range(2, MAX_PLAYERS + 1))
+    num_ranks: int = _define_option(13, range(2, 14))
+    hand_size: int = _define_option(4, range(1, MAX_HAND_SIZE + 1))
+    table_size: int = _define_option(4, range(MAX_TABLE_SIZE + 1))
+    capture: str = _define_option("all", ("all", "one"))
+    own_pile: str = _define_option("discard", ("discard", "add"))
+    leftovers: str = _define_option("uncounted", ("uncounted", "last_capturer"))
+    teams: str = _define_option("none", ("none", "partners"))
 
     def __post_init__(self) -> None:
         for option in fields(self):

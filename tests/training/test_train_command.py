@@ -2,14 +2,18 @@
 
 import re
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import typer
 
 from helpers import STORED_DIRECTORY, create_untrained_policy
+from steal_pile_agents.cli import app
 from steal_pile_agents.cli import train as train_command
 from steal_pile_agents.networks.serialization import save_policy
 from steal_pile_agents.training.run import Run
+from steal_pile_agents.training.settings import Settings
 from steal_pile_env import Rules
 
 SHORT_RUN_FLAGS = "--steps", 200, "--envs", 8, "--width", 8, "--ranks", 4, "--games", 60
@@ -128,6 +132,15 @@ def test_exploit_skips_search_with_zero_search_games(cli):
 def test_exploit_skips_search_for_policy_without_probabilities(cli):
     output = cli("exploit", "steal_pile_env:random_policy", *SMALL_GAME_FLAGS, "--games", 60)
     assert "No search" in output and "probabilities" in output and "with search" not in output
+
+
+def test_help_describes_every_field_as_its_docstring_does():
+    options = {x.name: x.help for x in typer.main.get_command(app).commands["train"].params}
+    for cls in Rules, Settings:
+        for field in fields(cls):
+            description = options[field.name].partition("  [default")[0]
+            assert description.endswith(".")
+            assert f"{field.name}: {description}" in " ".join(cls.__doc__.split())
 
 
 def test_exploit_help_shows_overridden_defaults(cli):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
-from inspect import Parameter, signature
+from inspect import Parameter, getdoc, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,7 +59,7 @@ def add_dataclass_options[Command: Callable[..., None]](
     def add_options(command: Command) -> Command:
         declared_parameters = list(signature(command).parameters.values())[:-1]
         field_parameters = [
-            _create_option_parameter(field, defaults)
+            _create_option_parameter(cls, field, defaults)
             for cls in classes
             for field in fields(cls)
             if field.name not in exclude
@@ -74,14 +74,13 @@ def add_dataclass_options[Command: Callable[..., None]](
     return add_options
 
 
-def _create_option_parameter(field: Field[Any], defaults: Mapping[str, Any]) -> Parameter:
-    allowed_values = field.metadata["allowed"]
-    help_text = field.metadata["help"]
-    default = field.default
+def _create_option_parameter(cls: Any, field: Field[Any], defaults: Mapping[str, Any]) -> Parameter:
+    """Return the option for `field`. Its help is its entry under `Args` in the class docstring."""
+    entry = re.search(rf"(?m)^ {{4}}{field.name}:(.*(\n {{8}}.*)*)", getdoc(cls) or "")
+    help_text = " ".join(entry[1].split()) if entry else ""  # python -OO removes docstrings
+    allowed_values, default = field.metadata.get("allowed"), defaults.get(field.name, field.default)
     if field.name in defaults:
-        # The text after a semicolon describes the field's default, which is overridden here.
-        help_text = help_text.partition(";")[0].removesuffix(".") + "."
-        default = defaults[field.name]
+        help_text = help_text.partition(" By default")[0]
     option_type: Any = str if isinstance(default, str) else field.type
     if isinstance(default, tuple):
         option_type, default = list[str], " ".join(default)

@@ -24,7 +24,6 @@ _BATCH_GROWTH_START_STEP = 12_000_000
 _MAX_BATCH_GROWTH = 6
 _MAX_ACCELERATOR_GROWTH = 32
 _MIN_STEPS_PER_GROWTH = 5_000_000  # so that a run has at least about 140 updates
-_ALGORITHMS = "self-play-ppo", "maskable-ppo"
 
 
 def convert_whole_float(value: Any) -> Any:
@@ -32,15 +31,9 @@ def convert_whole_float(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _create_field(default: Any, description: str, allowed: Any = None, bounds: Any = None) -> Any:
-    """Create a field restricted to `allowed` (integers or strings) or `bounds` (floats).
-
-    `description` is the --help text. What follows a semicolon must describe the default, because
-    a command with a different default omits it.
-    """
-    return field(
-        default=default, metadata={"help": description, "allowed": allowed, "bounds": bounds}
-    )
+def _create_field(default: Any, allowed: Any = None, bounds: Any = None) -> Any:
+    """Create a field restricted to `allowed` (integers or strings) or `bounds` (floats)."""
+    return field(default=default, metadata={"allowed": allowed, "bounds": bounds})
 
 
 @dataclass(frozen=True)
@@ -50,10 +43,10 @@ class Settings:
     A step is a decision of the learner: a move with more than one legal action. Gamma is 1.
 
     Args:
-        minutes: The wall-clock budget. If it and `steps` are None, the budget is one minute.
-        steps: The budget in steps, rounded up to a complete update.
+        minutes: The training time in minutes. By default 1, unless `steps` is set.
+        steps: The number of decisions to train on, rounded up to a complete update.
         seed: The seed for the initial weights, the decks and all action sampling.
-        opponent: One or more names or paths that `load` accepts, or "self" for self-play.
+        opponent: One or more policies to train against, by name or path; "self" is self-play.
         fixed_share: The fraction of games against the named opponents, if mixed with "self".
         exploiters: The number of best responses to train and add to the opponent pool, up to 10.
             Each uses 3% of the budget.
@@ -63,23 +56,23 @@ class Settings:
         width: The hidden layer width of "ranks" or "mlp", from 8 to 512.
         reward: The reward type, "win" or "cards".
         learning_rate: The initial learning rate, annealed linearly to 0.
-        entropy: The initial entropy coefficient (`ent_coef`). None selects 0.25 for two players,
-            and otherwise 0.1 / (num_players - 1).
+        entropy: The initial entropy coefficient. By default 0.25 for two players, and otherwise
+            0.1 / (players - 1).
         gae_lambda: The lambda of generalized advantage estimation.
-        envs: The number of games per update. None selects 1,024.
-        batch_size: The minibatch size in moves. None selects 5,000. If it and `envs` are None,
+        envs: The number of games per update. By default 1,024, and it grows as `batch_size` does.
+        batch_size: The minibatch size in moves. By default 5,000. Unless it or `envs` is set,
             both grow in proportion to the step count from 12 million steps, up to sixfold.
             On an accelerator they are instead up to 32 times as large throughout.
         epochs: The number of passes over each update's rollouts.
-        device: The torch device, on which the games and the updates run.
+        device: The torch device, such as "cuda", on which the games and the updates run.
         threads: The number of torch threads. The trained weights depend on it.
         observation: The observation type: "summary", "visible" or "history".
-        pool_share: The fraction of self-play games against snapshots and exploiters. None selects
+        pool_share: The fraction of self-play games against snapshots and exploiters. By default
             0.5 with `exploiters`, and otherwise 0.
         entropy_fall: The factor by which the entropy coefficient decays over the run.
         optimizer: "muon" (Muon for weight matrices and Adam for the rest) or "adam".
         keep: Whether to save the policy at each evaluation, in `policies/`.
-        temperature: The softmax temperature of the saved policy. None selects, for two players,
+        temperature: The softmax temperature of the saved policy. By default, for two players,
             1 up to 40 cards and 0.2 above; for more players, 0.1.
         algorithm: "self-play-ppo", or "maskable-ppo" for sb3-contrib's MaskablePPO.
         clip_range: PPO's bound on the change of an action's probability ratio.
@@ -91,91 +84,40 @@ class Settings:
             without an opponent pool, or the minibatch size times `width` exceeds 2**24.
     """
 
-    minutes: float | None = _create_field(
-        None, "Training time in minutes; 1 unless --steps is set.", bounds=(1e-3, 1e6)
-    )
-    steps: int | None = _create_field(
-        None,
-        "Number of decisions to train on, rounded up to a complete update.",
-        range(1, 10**13 + 1),
-    )
-    seed: int = _create_field(
-        0, "Seed for the initial weights, the decks and all action sampling.", SEED_RANGE
-    )
-    opponent: tuple[str, ...] = _create_field(
-        (SELF,), "A policy to train against, or 'self' for self-play. Repeat to mix opponents."
-    )
-    fixed_share: float = _create_field(
-        0.2, "Fraction of games against the named opponents, when mixed with 'self'.", bounds=(0, 1)
-    )
-    exploiters: int = _create_field(
-        0, "Number of best responses to train and add to the opponent pool.", range(11)
-    )
-    start: str | None = _create_field(None, "A trained network, or 'champion', to initialize from.")
-    network: str | type = _create_field(
-        "ranks", "'ranks' (weights shared across ranks), 'mlp', or a torch module as module:Class."
-    )
-    width: int = _create_field(32, "Hidden layer width of 'ranks' or 'mlp'.", WIDTH_RANGE)
-    reward: str = _create_field("win", "Reward type.", REWARD_TYPES)
-    learning_rate: float = _create_field(
-        8e-3, "Initial learning rate, annealed linearly to 0.", bounds=(1e-9, 1)
-    )
-    entropy: float | None = _create_field(
-        None,
-        "Initial entropy coefficient; 0.25 for two players, otherwise 0.1 / (players - 1).",
-        bounds=(0, 10),
-    )
-    gae_lambda: float = _create_field(
-        0.35, "Lambda of generalized advantage estimation.", bounds=(0, 1)
-    )
-    envs: int | None = _create_field(
-        None,
-        "Number of games per update; 1,024, more in a long run or on a GPU.",
-        range(1, 262_145),
-    )
-    batch_size: int | None = _create_field(
-        None,
-        "Minibatch size in moves; 5,000, more in a long run or on a GPU.",
-        range(2, 262_145),
-    )
-    epochs: int = _create_field(1, "Number of passes over each update's rollouts.", range(1, 101))
-    device: str = _create_field("cpu", "The torch device, such as cuda.")
-    threads: int = _create_field(
-        1, "Number of torch threads. The trained weights depend on it.", range(1, 257)
-    )
-    observation: str = _create_field("summary", "Observation type.", OBSERVATION_TYPES)
-    pool_share: float | None = _create_field(
-        None,
-        "Fraction of self-play against snapshots and exploiters; 0, or 0.5 with --exploiters.",
-        bounds=(0, 1),
-    )
-    entropy_fall: float = _create_field(
-        5, "Factor by which the entropy coefficient decays over the run.", bounds=(1, 1000)
-    )
-    optimizer: str = _create_field(
-        "muon", "'muon' uses Muon for weight matrices and Adam for the rest.", ("muon", "adam")
-    )
-    keep: bool = _create_field(False, "Save the policy at each evaluation, in policies/.")
-    temperature: float | None = _create_field(
-        None,
-        "Softmax temperature of the saved policy; for two players, 1 up to 40 cards and 0.2 "
-        "above; for more players, 0.1.",
-        bounds=(1e-3, 100),
-    )
-    algorithm: str = _create_field(
-        "self-play-ppo", "The built-in trainer, or sb3-contrib's MaskablePPO.", _ALGORITHMS
-    )
-    clip_range: float = _create_field(0.2, "PPO's clip range.", bounds=(1e-3, 1))
+    minutes: float | None = _create_field(None, bounds=(1e-3, 1e6))
+    steps: int | None = _create_field(None, range(1, 10**13 + 1))
+    seed: int = _create_field(0, SEED_RANGE)
+    opponent: tuple[str, ...] = (SELF,)
+    fixed_share: float = _create_field(0.2, bounds=(0, 1))
+    exploiters: int = _create_field(0, range(11))
+    start: str | None = None
+    network: str | type = "ranks"
+    width: int = _create_field(32, WIDTH_RANGE)
+    reward: str = _create_field("win", REWARD_TYPES)
+    learning_rate: float = _create_field(8e-3, bounds=(1e-9, 1))
+    entropy: float | None = _create_field(None, bounds=(0, 10))
+    gae_lambda: float = _create_field(0.35, bounds=(0, 1))
+    envs: int | None = _create_field(None, range(1, 262_145))
+    batch_size: int | None = _create_field(None, range(2, 262_145))
+    epochs: int = _create_field(1, range(1, 101))
+    device: str = "cpu"
+    threads: int = _create_field(1, range(1, 257))
+    observation: str = _create_field("summary", OBSERVATION_TYPES)
+    pool_share: float | None = _create_field(None, bounds=(0, 1))
+    entropy_fall: float = _create_field(5, bounds=(1, 1000))
+    optimizer: str = _create_field("muon", ("muon", "adam"))
+    keep: bool = False
+    temperature: float | None = _create_field(None, bounds=(1e-3, 100))
+    algorithm: str = _create_field("self-play-ppo", ("self-play-ppo", "maskable-ppo"))
+    clip_range: float = _create_field(0.2, bounds=(1e-3, 1))
     # With a low lambda the advantages depend on the values, so those get most of the shared layers.
-    vf_coef: float = _create_field(3.0, "Coefficient of the value loss.", bounds=(0, 100))
-    compile: str = _create_field(
-        "auto", "Whether to use torch.compile. 'auto' does on CUDA.", ("auto", "on", "off")
-    )
+    vf_coef: float = _create_field(3.0, bounds=(0, 100))
+    compile: str = _create_field("auto", ("auto", "on", "off"))
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             name, value = setting.name, getattr(self, setting.name)
-            allowed, bounds = setting.metadata["allowed"], setting.metadata["bounds"]
+            allowed, bounds = setting.metadata.get("allowed"), setting.metadata.get("bounds")
             if value is None and setting.default is None:
                 continue
             if name == "steps":
