@@ -1,6 +1,6 @@
 """The `steal-pile advise` command."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -13,7 +13,7 @@ from ..analysis.move_evaluation import MoveEvaluation, MoveEvaluator
 from ..analysis.position_parser import parse_position
 from ..utils.tables import TextTable
 from .console import print_table
-from .options import SeedOption, add_dataclass_options, get_explicit_options
+from .options import SeedOption, add_rule_options
 
 _HEADER = ["play", "win share", "regret"]
 SamplesOption = Annotated[
@@ -44,8 +44,9 @@ def print_exact_moves(title: str, moves: list[MoveEvaluation]) -> None:
     print_table(TextTable(title, _HEADER, rows))
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def advise(
+    rules: Rules,
     hand: Annotated[str, typer.Option(help="Your cards, such as '10 K 7 2' or '10h,Ks'.")],
     table: Annotated[str, typer.Option(help="The cards face up on the table.")] = "",
     piles: Annotated[
@@ -62,10 +63,8 @@ def advise(
     ] = None,
     samples: SamplesOption = 1500,
     seed: SeedOption = 0,
-    **options: Any,
 ) -> None:
     """Rank the legal moves of a position by win share."""
-    rules = Rules(**get_explicit_options(options))
     rng = np.random.default_rng(seed)
     evaluator = MoveEvaluator(rules, samples, has_deal_history=False)
     position = hand, table, piles, seen, last_capturer

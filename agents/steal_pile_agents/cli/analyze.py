@@ -4,7 +4,7 @@ import shlex
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,18 +18,12 @@ from ..utils.locking import lock_output_directory
 from ..utils.outputs import slugify
 from ..utils.tables import TextTable
 from .console import print_message, print_table, print_tables, track_progress
-from .options import (
-    POLICIES_ARGUMENT,
-    JobsOption,
-    SeedOption,
-    SolutionOption,
-    add_dataclass_options,
-    get_explicit_options,
-)
+from .options import POLICIES_ARGUMENT, JobsOption, SeedOption, SolutionOption, add_rule_options
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def analyze(
+    rules: Rules,
     policies: Annotated[list[str], POLICIES_ARGUMENT],
     games: Annotated[
         int, typer.Option(help="Number of games for each policy.")
@@ -42,10 +36,9 @@ def analyze(
     ] = None,
     keep: Annotated[int, typer.Option(help="Number of worst decisions to list and save.")] = 5,
     solution: SolutionOption = None,
-    **options: Any,
 ) -> None:
     """Measure the regret of each decision against the solution of a two-player game."""
-    rules, analyses = Rules(**get_explicit_options(options)), list[Analysis]()
+    analyses = list[Analysis]()
     loaded_policies = [load(name, rules) for name in policies]  # fails before the first analysis
     run = partial(analyze_policy, games=games, seed=seed, jobs=jobs, keep=keep, solution=solution)
     directories = [f"{number}-{slugify(name)}" for number, name in enumerate(policies, 1)]

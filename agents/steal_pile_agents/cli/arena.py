@@ -17,8 +17,7 @@ from .options import (
     BackendOption,
     JobsOption,
     SeedOption,
-    add_dataclass_options,
-    get_explicit_options,
+    add_rule_options,
     use_backend,
 )
 
@@ -29,8 +28,9 @@ def run_arena_with_progress(*args: Any, **kwargs: Any) -> Result:
         return run_arena(*args, **kwargs, on_progress=update_progress)
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def arena(
+    rules: Rules,
     entrants: Annotated[list[str], POLICIES_ARGUMENT],
     games: Annotated[
         int | None, typer.Option(help="Number of games per lineup.  [default: 10000]")
@@ -57,12 +57,10 @@ def arena(
     keep: Annotated[
         int, typer.Option(help="Number of each entrant's worst losses to save in --out.")
     ] = 0,
-    **options: Any,
 ) -> None:
     """Compare policies on the same decks in every seat, with 95% intervals."""
     if keep and not out:
         raise ValueError(f"--keep {keep} requires --out, the directory in which to save the games")
-    rules = Rules(**get_explicit_options(options))
     with use_backend(backend), lock_output_directory(out, report.OUTPUT_PATTERNS):
         result = run_arena_with_progress(
             entrants,

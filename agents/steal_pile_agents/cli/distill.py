@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from shlex import quote
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,18 +12,12 @@ from ..loading.loader import POLICY_FILE_NAME
 from ..training.settings import DISTILL_DEAL_COUNT, DISTILL_STEP_COUNT, DISTILL_WIDTH
 from ..utils.flags import format_rule_flags
 from .console import print_message, track_progress
-from .options import (
-    JobsOption,
-    SeedOption,
-    SolutionOption,
-    add_dataclass_options,
-    get_explicit_options,
-    parse_count,
-)
+from .options import JobsOption, SeedOption, SolutionOption, add_rule_options, parse_count
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def distill(
+    rules: Rules,
     out: Annotated[
         Path, typer.Option(file_okay=False, help="Output directory for the policy.")
     ] = Path("distilled"),
@@ -38,12 +32,11 @@ def distill(
     seed: SeedOption = 0,
     jobs: JobsOption = -1,
     solution: SolutionOption = None,
-    **options: Any,
 ) -> None:
     """Train a network to play like the solution of a two-player game."""
     from ..training.distillation import distill_solution
 
-    rules, path = Rules(**get_explicit_options(options)), out / POLICY_FILE_NAME
+    path = out / POLICY_FILE_NAME
     try:
         with track_progress("solving") as update_progress:
             distill_solution(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,13 +21,14 @@ from ..solver.opponents import create_exact_opponent
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .console import print_message, print_table, track_progress
-from .options import POLICIES_ARGUMENT, JobsOption, add_dataclass_options, get_explicit_options
+from .options import POLICIES_ARGUMENT, JobsOption, add_rule_options
 
 FORMAT_VERSION = 1
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def exact(
+    rules: Rules,
     policies: Annotated[list[str] | None, POLICIES_ARGUMENT] = None,
     cfr: Annotated[
         int, typer.Option(min=0, help="Also solve the game with this many CFR iterations.")
@@ -36,12 +37,11 @@ def exact(
     out: Annotated[
         Path | None, typer.Option(dir_okay=False, help="JSON file in which to save the results.")
     ] = None,
-    **options: Any,
 ) -> None:
     """Compute exact exploitability, for two players and up to 40 cards."""
     if not (policies or cfr):
         raise ValueError("expected at least one policy, or --cfr ITERATIONS, such as --cfr 40")
-    rules = check_exact_limits(Rules(**get_explicit_options(options)))
+    check_exact_limits(rules)
     solvers = {name: _create_solver(name, rules) for name in policies or ()}
     if cfr:
         solvers[f"CFR, {cfr} rounds"] = partial(equilibrium, rules, cfr)

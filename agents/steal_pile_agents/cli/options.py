@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
-from inspect import Parameter, getdoc, signature
+from functools import wraps
+from inspect import Parameter, Signature, getdoc, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from steal_pile_env import Rules
 from steal_pile_env.utils import require_extra, validate_option
 
 from ..utils.flags import format_flag
@@ -57,21 +59,30 @@ def add_dataclass_options[Command: Callable[..., None]](
     """
 
     def add_options(command: Command) -> Command:
-        declared_parameters = list(signature(command).parameters.values())[:-1]
-        field_parameters = [
+        declared = signature(command).parameters
+        parameters = [declared[name] for name in declared if name not in ("options", "rules")]
+        parameters += [
             _create_option_parameter(cls, field, defaults)
             for cls in classes
             for field in fields(cls)
             if field.name not in exclude
         ]
-        parameters = declared_parameters + field_parameters
-        command.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ |= {
-            parameter.name: parameter.annotation for parameter in field_parameters
-        }
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         return command
 
     return add_options
+
+
+def add_rule_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `rules` with one option per field of `Rules`."""
+
+    @add_dataclass_options(Rules)
+    @wraps(command)
+    def run_command(**options: Any) -> None:
+        rule_options = {field.name: options.pop(field.name) for field in fields(Rules)}
+        command(Rules(**get_explicit_options(rule_options)), **options)
+
+    return run_command
 
 
 def _create_option_parameter(cls: Any, field: Field[Any], defaults: Mapping[str, Any]) -> Parameter:

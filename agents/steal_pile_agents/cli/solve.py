@@ -3,7 +3,7 @@
 from math import ceil, floor
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
@@ -16,13 +16,7 @@ from ..solver.shapes import count_information_sets
 from ..utils.locking import lock_output_directory
 from ..utils.parallel import count_workers
 from .console import print_message, track_progress
-from .options import (
-    BackendOption,
-    JobsOption,
-    add_dataclass_options,
-    get_explicit_options,
-    use_backend,
-)
+from .options import BackendOption, JobsOption, add_rule_options, use_backend
 
 if TYPE_CHECKING:
     from ..solver.table import ValueTable
@@ -31,8 +25,9 @@ if TYPE_CHECKING:
 _DEFAULT_DIRECTORY = Path("solution")
 
 
-@add_dataclass_options(Rules)
+@add_rule_options
 def solve(
+    rules: Rules,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -58,10 +53,9 @@ def solve(
     ] = None,
     jobs: JobsOption = -1,
     backend: BackendOption = "local",
-    **options: Any,
 ) -> None:
     """Solve a two-player game, and save the value table for the policy nash."""
-    rules = check_solvable(Rules(**get_explicit_options(options)))
+    check_solvable(rules)
     if check:
         nash = load_nash(rules, out)
         nash.check_table(check, np.random.default_rng())
