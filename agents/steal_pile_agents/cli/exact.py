@@ -42,27 +42,25 @@ def exact(
     if not (policies or cfr):
         raise ValueError("expected at least one policy, or --cfr ITERATIONS, such as --cfr 40")
     check_exact_limits(rules)
-    solvers = {name: _create_solver(name, rules) for name in policies or ()}
+    solvers = {}
+    for name in policies or ():  # Reject an invalid policy before any solver runs.
+        policy = load(name, rules)
+        with _add_error_context(name):
+            create_exact_opponent(policy, rules)
+        solvers[name] = partial(exploitability, policy, rules)
     if cfr:
         solvers[f"CFR, {cfr} rounds"] = partial(equilibrium, rules, cfr)
     results: dict[str, Exploitability] = {}
     with lock_output_file(out):
         try:
             for name, solve in solvers.items():
-                results[name] = _solve_with_progress(name, partial(solve, jobs=jobs))
+                with track_progress(name) as update_progress, _add_error_context(name):
+                    results[name] = solve(jobs=jobs, on_progress=update_progress)
                 if out:  # Save after every result, since each may take minutes.
                     _save_results(out, rules, results)
         finally:
             if results:
                 _print_results(results)
-
-
-def _create_solver(policy_name: str, rules: Rules) -> partial[Exploitability]:
-    """Load and validate the policy now, so that an error is raised before any solver runs."""
-    policy = load(policy_name, rules)
-    with _add_error_context(policy_name):
-        create_exact_opponent(policy, rules)
-    return partial(exploitability, policy, rules)
 
 
 @contextmanager
@@ -72,11 +70,6 @@ def _add_error_context(policy_name: str) -> Iterator[None]:
     except Exception as error:
         cause = error if type(error) is ValueError else f"it failed with {error!r}"
         raise EntrantError(f"cannot solve for {policy_name!r}: {cause}") from error
-
-
-def _solve_with_progress(policy_name: str, solve: partial[Exploitability]) -> Exploitability:
-    with track_progress(policy_name) as update_progress, _add_error_context(policy_name):
-        return solve(on_progress=update_progress)
 
 
 def _save_results(path: Path, rules: Rules, results: dict[str, Exploitability]) -> None:

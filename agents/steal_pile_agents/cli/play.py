@@ -180,7 +180,7 @@ def _parse_legal_card(text: str, record: Record) -> Card:
 def _save_record_on_exit(record: Record, locked_path: Path | None, is_interrupted: bool) -> None:
     """Save `record` to `locked_path`. If that is None or saving fails, prompt for a path."""
     # Save before printing, which fails if stdout is a closed pipe.
-    error_message = _save_and_get_error(record.save, locked_path) if locked_path else ""
+    error_message = _try_saving(record, locked_path, is_locked=True) if locked_path else ""
     if is_interrupted:
         print_message("")
         print_message(f"Stopped at move {len(record.moves) + 1}.")
@@ -190,19 +190,15 @@ def _save_record_on_exit(record: Record, locked_path: Path | None, is_interrupte
             print_message(error_message, "red")
         if not (path := _prompt_for_path()):
             return
-        error_message = _save_and_get_error(partial(_save_to_new_file, record), path)
+        error_message = _try_saving(record, path, is_locked=False)
     print_message(f"Saved. To review it, run: steal-pile replay {quote(str(path))} --review")
 
 
-def _save_to_new_file(record: Record, path: Path) -> None:
-    with lock_output_file(path):
-        record.save(path)
-
-
-def _save_and_get_error(save: Callable[[Path], None], path: Path) -> str:
-    """Call `save(path)` and return its error message, or "" on success."""
+def _try_saving(record: Record, path: Path, is_locked: bool) -> str:
+    """Save `record` to `path`, and return the error message, or "" on success."""
     try:
-        save(path)
+        with lock_output_file(None if is_locked else path):
+            record.save(path)
     except (OSError, ValueError) as error:
         return str(error)
     return ""

@@ -13,10 +13,7 @@ from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
 from ..tournament.match import Entrant
 from ..training.config import read_config
-from ..training.evaluation import (
-    EVALUATION_GAME_COUNT,
-    choose_evaluation_game_count,
-)
+from ..training.evaluation import EVALUATION_GAME_COUNT, choose_evaluation_game_count
 from ..training.run import Run
 from ..training.settings import SELF, Settings
 from ..utils.intervals import Estimate
