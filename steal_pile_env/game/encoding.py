@@ -118,8 +118,7 @@ class Layout:
         Raises:
             ValueError: If the last axis of `observation` does not have length `size`.
         """
-        if observation.shape[-1:] != (self.size,):
-            raise self._create_shape_error(observation)
+        self._check_shape(observation)
         shape = (*observation.shape[:-1], self.rules.num_ranks, self.rank_features)
         return observation[..., : self.block_size].reshape(shape)
 
@@ -140,8 +139,7 @@ class Layout:
             raise ValueError(f"unknown field name {name!r}: choose from {', '.join(self.fields)}")
         if self.fields[name].per_rank:
             return self.block(observation)[..., self._columns[name]]
-        if observation.shape[-1:] != (self.size,):
-            raise self._create_shape_error(observation)
+        self._check_shape(observation)
         return observation[..., self._columns[name]]
 
     def split_transposed(self, observations: Array) -> dict[str, Array]:
@@ -152,13 +150,14 @@ class Layout:
             for name, per_rank, columns in self._field_columns
         }
 
-    def _create_shape_error(self, observation: Array) -> ValueError:
-        label = "the state" if self._is_state else f"the {self.observation!r} observation"
-        return ValueError(
-            f"{label} must have shape (..., {self.size}) under these rules, got "
-            f"{tuple(observation.shape)}: use the same rules and observation type for the policy "
-            "and the environment"
-        )
+    def _check_shape(self, observation: Array) -> None:
+        if observation.shape[-1:] != (self.size,):
+            label = "the state" if self._is_state else f"the {self.observation!r} observation"
+            raise ValueError(
+                f"{label} must have shape (..., {self.size}) under these rules, got "
+                f"{tuple(observation.shape)}: use the same rules and observation type for the "
+                "policy and the environment"
+            )
 
     def split(self, observation: Array) -> dict[str, Array]:
         """Return all fields of an observation.
@@ -176,8 +175,7 @@ class Layout:
 
     def get_turn(self, observation: Array) -> Array:
         """Return the number of moves played, as integers (...), from `observation` (..., size)."""
-        if observation.shape[-1:] != (self.size,):
-            raise self._create_shape_error(observation)
+        self._check_shape(observation)
         face_up_count = np.add.reduce(
             np.asarray(observation).take(self._face_up_indices, -1), -1, int
         )
@@ -225,16 +223,6 @@ class Layout:
             f"stock {fields['stock_size']}, piles from own: "
             + ", ".join(f"{size} (top {format_rank_counts(top)})" for size, top in piles)
         )
-
-    def format_markdown(self) -> str:
-        """Return the Markdown table of fields that the manual contains."""
-        rows = ["| field | shape | at most | meaning |", "| --- | --- | --- | --- |"]
-        for name, field in self.fields.items():
-            shape = ", ".join(f"{axis}s" for axis in field.axes)
-            rows.append(
-                f"| `{name}` | ({shape}) | {field.high(self.rules)} | {field.description} |"
-            )
-        return "\n".join(rows)
 
 
 @cache

@@ -16,7 +16,7 @@ class Field:
         name: The key in `Layout.fields`.
         axes: The names of the axes, such as `("rank", "player")`; empty for a scalar.
         high: A function that returns the maximum value under the rules. The minimum is 0.
-        meaning: The description in the manual.
+        description: The meaning, as the manual states it.
         source: The `GameState` field that stores the values, if it is not `name`.
         observer_only: Whether it is the observer's hand, or the observer's seat, which is a
             constant and is not read from the state.

@@ -167,12 +167,7 @@ class Rules:
     @cached_property
     def team_indices(self) -> tuple[int, ...]:
         """The index of each seat's team."""
-        return tuple(
-            index
-            for seat in self.seats
-            for index, team in enumerate(self.team_seats)
-            if seat in team
-        )
+        return tuple(seat % self.num_teams for seat in self.seats)
 
     def get_team_seats(self, seat: int) -> tuple[int, ...]:
         """Return the seats of the team of `seat`, including `seat`."""

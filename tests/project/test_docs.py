@@ -19,6 +19,14 @@ def extract_code_blocks(page_name, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
+def format_field_table(layout):
+    rows = ["| field | shape | at most | meaning |", "| --- | --- | --- | --- |"]
+    for name, field in layout.fields.items():
+        shape = ", ".join(f"{axis}s" for axis in field.axes)
+        rows.append(f"| `{name}` | ({shape}) | {field.high(layout.rules)} | {field.description} |")
+    return "\n".join(rows)
+
+
 def format_anchor(heading):
     return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
 
@@ -65,11 +73,11 @@ def test_relative_links_resolve():
 
 def test_documented_observation_tables_match_layout():
     text = PAGES["environment.md"].read_text("utf-8")
-    table = Layout(Rules()).format_markdown()
+    table = format_field_table(Layout(Rules()))
     assert table in text, f"expected table:\n{table}"
     layouts = [Layout(Rules(), observation=name) for name in OBSERVATION_TYPES]
     for layout in Layout(Rules(), state=True), *layouts:
-        table = layout.format_markdown()
+        table = format_field_table(layout)
         assert all(row in text for row in table.splitlines()), table
 
 
