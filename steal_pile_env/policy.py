@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .compiled.moves import sample_masked_ranks
+from .game.actions import validate_actions
 from .game.fields import OBSERVATION_TYPES
 from .game.options import Rules
 from .utils.arrays import Array
@@ -18,10 +19,10 @@ __all__ = [
     "PartialRules",
     "RulesAwarePolicy",
     "bind_policy",
+    "call_policy",
     "check_policy_rules",
     "get_observation_type",
     "sample_legal_actions",
-    "unpack_policy_output",
 ]
 
 _MAX_INSPECTED_ITEMS = 32  # per list or tuple attribute of a policy
@@ -104,6 +105,11 @@ def unpack_policy_output(policy_output: Any) -> tuple[Any, Mapping[str, Any]]:
     ):
         return policy_output
     return policy_output, {}
+
+
+def call_policy(policy: Policy, observation: Array, mask: Array, rng: Any) -> Array:
+    """Return the actions of `policy`, with their shape and dtype checked, and drop its extras."""
+    return validate_actions(unpack_policy_output(policy(observation, mask, rng))[0], len(mask))
 
 
 def random_policy(observation: Array | None, mask: Array, rng: np.random.Generator) -> Array:

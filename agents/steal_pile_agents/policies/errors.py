@@ -3,8 +3,8 @@
 import numpy as np
 
 from steal_pile_env import IllegalActionError, Layout, Policy, Rules
-from steal_pile_env.game import create_illegal_action_error, layout_of, validate_actions
-from steal_pile_env.policy import unpack_policy_output
+from steal_pile_env.game import create_illegal_action_error, layout_of
+from steal_pile_env.policy import call_policy
 from steal_pile_env.rollouts import PolicyWrapper
 from steal_pile_env.utils import Array
 
@@ -30,9 +30,7 @@ class ErrorContextWrapper(PolicyWrapper):
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
         first_observation = observation[0].copy()  # The policy may modify its input.
         try:
-            return validate_actions(
-                unpack_policy_output(self.policy(observation, mask, rng))[0], len(mask)
-            )
+            return call_policy(self.policy, observation, mask, rng)
         except (Exception, SystemExit) as error:
             raise EntrantError(
                 f"{self.name!r} failed with {type(error).__name__}: {error}. The first game of its "

@@ -1,6 +1,7 @@
 """An adapter from a single-game function to a batched policy."""
 
 from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,29 +35,31 @@ def from_function(choose: Callable[..., int], observation: str | None = None) ->
     return FunctionPolicy(choose, observation or get_observation_type(choose))
 
 
-class FunctionPolicy:
-    """Calls a separate copy of `choose` for each game in the batch."""
+class PerGamePolicy:
+    """Base class of a policy that calls a separate copy of `function` in each game of a batch."""
 
-    def __init__(self, choose: Callable[..., int], observation: str) -> None:
-        self.policy = choose
-        self.observation = observation
-        self.__name__ = getattr(choose, "__name__", "function")
-        self._accepts_rng = "rng" in get_signature(choose).parameters
-        self._per_game_functions: list[Callable[..., int]] = []
+    def __init__(self, function: Callable[..., Any], default_name: str) -> None:
+        self.function, self.__name__ = function, getattr(function, "__name__", default_name)
+        self._copies: list[Callable[..., Any]] = []
 
-    def __copy__(self) -> FunctionPolicy:
-        clone = object.__new__(FunctionPolicy)
-        vars(clone).update(vars(self), _per_game_functions=[])
+    def __copy__(self) -> Self:
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), _copies=[])
         return clone
 
+    def get_copies(self, num_games: int) -> list[Callable[..., Any]]:
+        if len(self._copies) != num_games:
+            self._copies = copy_policy_per_game(self.function, num_games)
+        return self._copies
+
+
+class FunctionPolicy(PerGamePolicy):
+    def __init__(self, choose: Callable[..., int], observation: str) -> None:
+        super().__init__(choose, "function")
+        self.observation = observation
+        self._accepts_rng = "rng" in get_signature(choose).parameters
+
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
-        if len(self._per_game_functions) != len(mask):
-            self._per_game_functions = copy_policy_per_game(self.policy, len(mask))
         kwargs = {"rng": rng} if self._accepts_rng else {}
-        games = zip(self._per_game_functions, observation, mask, strict=True)
-        return np.array(
-            [
-                choose(game_observation, game_mask, **kwargs)
-                for choose, game_observation, game_mask in games
-            ]
-        )
+        games = zip(self.get_copies(len(mask)), observation, mask, strict=True)
+        return np.array([choose(*inputs, **kwargs) for choose, *inputs in games])

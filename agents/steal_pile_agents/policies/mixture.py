@@ -5,13 +5,8 @@ from typing import Self
 import numpy as np
 
 from steal_pile_env import Policy
-from steal_pile_env.game import extract_summary, layout_of, validate_actions
-from steal_pile_env.policy import (
-    RulesAwarePolicy,
-    bind_policy,
-    get_observation_type,
-    unpack_policy_output,
-)
+from steal_pile_env.game import extract_summary, layout_of
+from steal_pile_env.policy import RulesAwarePolicy, bind_policy, call_policy, get_observation_type
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
@@ -53,9 +48,7 @@ class Mixture(RulesAwarePolicy):
             inputs = observation[rows]
             if get_observation_type(policy) != self.observation:
                 inputs = extract_summary(self.rules, inputs)
-            actions[rows] = validate_actions(
-                unpack_policy_output(policy(inputs, mask[rows], rng))[0], len(rows)
-            )
+            actions[rows] = call_policy(policy, inputs, mask[rows], rng)
         return actions
 
     def _sample_members(self, game_count: int, rng: np.random.Generator) -> None:

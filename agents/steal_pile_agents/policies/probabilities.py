@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steal_pile_env import Games, Policy, Rules, trajectories
-from steal_pile_env.game import validate_actions
-from steal_pile_env.policy import unpack_policy_output
+from steal_pile_env.policy import call_policy
 from steal_pile_env.rollouts import PolicyWrapper, copy_policy, unwrap_policy
 from steal_pile_env.utils import Array
 
@@ -125,9 +124,7 @@ def _query_probabilities(policy: Any, observation: Array, mask: Array) -> Array:
     if probabilities_method := get_probabilities_method(policy):
         probabilities = np.asarray(probabilities_method(observation, mask), float)
     else:
-        actions = validate_actions(
-            unpack_policy_output(policy(observation, mask, _ForbiddenRng()))[0], len(mask)
-        )
+        actions = call_policy(policy, observation, mask, _ForbiddenRng())
         probabilities = np.asarray(actions[:, None] == np.arange(mask.shape[1]), float)
     if probabilities.shape != mask.shape:
         raise ProbabilitiesUnavailableError(

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from steal_pile_env import Policy
-from steal_pile_env.game import validate_actions
-from steal_pile_env.policy import unpack_policy_output
+from steal_pile_env.policy import call_policy
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
@@ -19,8 +18,7 @@ _MIN_PROBABILITY = 1e-6
 
 def sample_actions(policy: Policy, observations: Array, masks: Array, seed: int) -> Array:
     """Return the actions of `policy`, passing it copies of `observations` and `masks`."""
-    output = policy(observations.copy(), masks.copy(), np.random.default_rng(seed))
-    return validate_actions(unpack_policy_output(output)[0], len(masks))
+    return call_policy(policy, observations.copy(), masks.copy(), np.random.default_rng(seed))
 
 
 def matches_probabilities(

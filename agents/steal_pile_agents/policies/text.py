@@ -8,11 +8,11 @@ import numpy as np
 from steal_pile_env import Policy, Rules
 from steal_pile_env.game import layout_of, validate_rules
 from steal_pile_env.policy import RulesAwarePolicy
-from steal_pile_env.rollouts import copy_policy_per_game
 from steal_pile_env.utils import Array, validate_option
 
 from ..utils.replies import add_replies
 from .action_sampling import sample_uniform_action
+from .functions import PerGamePolicy
 from .prompts import format_answer_request, format_prompt
 from .reply_parser import parse_action
 
@@ -49,44 +49,26 @@ def from_text(ask: Callable[[str], str], rules: Rules | None = None, threads: in
     )
 
 
-class TextPolicy(RulesAwarePolicy):
+class TextPolicy(PerGamePolicy, RulesAwarePolicy):
     """Selects actions by prompting `ask`. See `from_text`."""
 
     observation = "history"
 
     def __init__(self, ask: Callable[[str], str], rules: Rules, num_threads: int) -> None:
-        self.ask = ask
-        self.rules = rules
-        self.num_threads = num_threads
-        self.__name__ = getattr(ask, "__name__", "text")
-        self._per_game_functions: list[Callable[[str], str]] = []  # one copy of `ask` per game
-
-    def __copy__(self) -> TextPolicy:
-        return TextPolicy(self.ask, self.rules, self.num_threads)
+        super().__init__(ask, "text")
+        self.rules, self.num_threads = rules, num_threads
 
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
-        actions = sample_uniform_action(mask, rng)
-        decision_indices = np.flatnonzero(mask.sum(axis=1) > 1)
-        if len(self._per_game_functions) != len(mask):
-            self._per_game_functions = copy_policy_per_game(self.ask, len(mask))
-        ask_functions = [self._per_game_functions[game_index] for game_index in decision_indices]
+        actions, copies = sample_uniform_action(mask, rng), self.get_copies(len(mask))
+        games = np.flatnonzero(mask.sum(axis=1) > 1)
+        inputs = [copies[game] for game in games], np.asarray(observation[games], np.int8)
         with ThreadPoolExecutor(self.num_threads) as pool:
             map_function = pool.map if self.num_threads > 1 else map
-            results = list(
-                map_function(
-                    self._query_with_retries,
-                    ask_functions,
-                    np.asarray(observation[decision_indices], np.int8),
-                )
-            )
-        for game_index, (rank, attempt_count) in zip(decision_indices, results, strict=True):
-            actions[game_index] = actions[game_index] if rank is None else rank
+            results = list(map_function(self._query_with_retries, *inputs))
+        for game, (rank, attempt_count) in zip(games, results, strict=True):
+            actions[game] = actions[game] if rank is None else rank
             add_replies(
-                {
-                    "decisions": 1,
-                    "asked_again": attempt_count - 1,
-                    "played_at_random": int(rank is None),
-                }
+                decisions=1, asked_again=attempt_count - 1, played_at_random=int(rank is None)
             )
         return actions
 

@@ -50,7 +50,7 @@ def map_parallel[Task, Result](
         chunks = batched(calls, 4 * worker_count, strict=False)
         results = chain.from_iterable(map(Parallel(num_jobs), chunks))
     for result, reply_counts in results:
-        add_replies(reply_counts)
+        add_replies(**reply_counts)
         yield result
 
 

@@ -21,7 +21,7 @@ def count_replies(counts: Counter[str], is_isolated: bool = False) -> Iterator[N
         _active_counters.reset(token)
 
 
-def add_replies(counts: Mapping[str, int]) -> None:
+def add_replies(**counts: int) -> None:
     for counter in _active_counters.get():
         counter.update(counts)
 
