@@ -11,13 +11,7 @@ from steal_pile_env.utils import validate_option
 from ..solver.limits import is_solved_on_demand
 from ..tournament.arena import MIN_DECK_COUNT
 from ..tournament.match import create_dealt_games
-from ..utils.parallel import (
-    PickledByValue,
-    ProgressCallback,
-    limit_blas_threads,
-    map_parallel,
-    split_chunks,
-)
+from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel, split_chunks
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 
 _GAME_COUNT_RANGE = range(1, 10**6 + 1)
@@ -53,5 +47,4 @@ def map_shards[Result](
 def _run_shard(evaluate: PickledByValue[Any], rules: Rules, seed: int, decks: range) -> Any:
     evaluate.reseed_generators(create_seed_sequence(seed, SeedNamespace.WORKER, decks.start))
     seed_sequence = create_seed_sequence(seed, SeedNamespace.ANALYSIS, decks.start)
-    with limit_blas_threads():
-        return evaluate(create_dealt_games(rules, len(decks), seed_sequence))
+    return evaluate(create_dealt_games(rules, len(decks), seed_sequence))

@@ -10,7 +10,7 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.utils import Array
 
-from ..utils.parallel import PickledByValue, limit_blas_threads, map_parallel
+from ..utils.parallel import PickledByValue, map_parallel
 from .keys import create_index
 from .payoffs import Continuation
 from .shapes import Shape, compute_shapes, count_leaves
@@ -125,10 +125,9 @@ def _run_task(
 ) -> Array:
     shapes, patterns, gaps = inputs
     results = []
-    with limit_blas_threads():
-        for shape, group in groupby(range(len(shapes)), shapes.__getitem__):
-            rows = list(group)
-            results.append(
-                evaluate(Batch(rules, Tree(shape), patterns[rows], gaps[rows], continuation))
-            )
+    for shape, group in groupby(range(len(shapes)), shapes.__getitem__):
+        rows = list(group)
+        results.append(
+            evaluate(Batch(rules, Tree(shape), patterns[rows], gaps[rows], continuation))
+        )
     return np.concatenate(results).astype(np.float32)

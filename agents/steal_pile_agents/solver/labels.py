@@ -10,7 +10,6 @@ from steal_pile_env import Games
 from steal_pile_env.game import get_nibble
 from steal_pile_env.utils import Array
 
-from ..utils.parallel import limit_blas_threads
 from ..utils.sampling import sample_systematically
 from .deal import ActionValues, DealSolver
 from .nash import Nash
@@ -51,10 +50,9 @@ def concatenate_labels(parts: Iterable[Labels]) -> Labels:
 def label_deals(nash: Nash, deals: list[SampledDeal], rng: np.random.Generator) -> Labels:
     """Solve `deals`, and sample their decisions. Adjacent deals of one shape share a tree."""
     parts = []
-    with limit_blas_threads():
-        for shape, group in groupby(deals, lambda deal: deal.shape):
-            solver = DealSolver(Tree(shape))
-            parts += [_label_deal(nash, solver, deal, rng) for deal in group]
+    for shape, group in groupby(deals, lambda deal: deal.shape):
+        solver = DealSolver(Tree(shape))
+        parts += [_label_deal(nash, solver, deal, rng) for deal in group]
     return concatenate_labels(parts)
 
 

@@ -14,7 +14,7 @@ from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.game import layout_of, pack_nibble
 from steal_pile_env.utils import Array
 
-from ..utils.parallel import PickledByValue, ProgressCallback, limit_blas_threads, map_parallel
+from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel
 from .hands import Hands, get_hands
 from .opponents import Opponent
 
@@ -124,8 +124,7 @@ def _run_task(
     games.reset_unchecked(decks)
     walker = _Walker(opponent.value, seat)
     reach = np.outer(chances, opponent.value.weights)[..., None]
-    with limit_blas_threads():
-        values = walker.evaluate_deal(_Nodes(games, _compute_keys(rules, openings), reach))
+    values = walker.evaluate_deal(_Nodes(games, _compute_keys(rules, openings), reach))
     return float(values.sum()), walker.decisions
 
 

@@ -18,13 +18,7 @@ from ..loading.loader import PolicySpec, resolve_policy
 from ..networks.architecture import BuiltinArchitecture
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
-from ..utils.parallel import (
-    PickledByValue,
-    ProgressCallback,
-    limit_blas_threads,
-    map_parallel,
-    split_chunks,
-)
+from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel, split_chunks
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .match import (
     Entrant,
@@ -282,10 +276,9 @@ def _play_batch(
             for shard in shards
         ]
     )
-    with limit_blas_threads():
-        matches = [
-            play_match(dealt_games, entrants, seating) for seating in list_seatings(rules, lineup)
-        ]
+    matches = [
+        play_match(dealt_games, entrants, seating) for seating in list_seatings(rules, lineup)
+    ]
     scores = ScoreAccumulator(rules, lineup)
     scores.add_batch(matches, shards[0].start)
     if losses_per_entrant:

@@ -30,7 +30,7 @@ def split_chunks(items: Any, size: int) -> Iterator[Any]:
 def map_parallel[Task, Result](
     function: Callable[[Task], Result], tasks: Iterable[Task], num_jobs: int | None
 ) -> Iterator[Result]:
-    """Yield `function(task)` for each task in order, using `num_jobs` worker processes."""
+    """Yield `function(task)` for each task in order, in `num_jobs` single-threaded processes."""
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
@@ -55,7 +55,7 @@ def map_parallel[Task, Result](
 
 
 def _run_task(function: Callable[[Any], Any], task: Any) -> tuple[Any, Counter[str]]:
-    with count_replies(reply_counts := Counter[str](), is_isolated=True):
+    with count_replies(reply_counts := Counter[str](), is_isolated=True), limit_blas_threads():
         return function(task), reply_counts
 
 
