@@ -302,12 +302,7 @@ def _record_worst_losses(
     losses = []
     for margin, entrant, (match, game_index) in select_worst_losses(candidates, losses_per_entrant):
         names = [entrant_names[index] for index in match.seating]
-        players = _format_player_names(match.games.rules, names)
-        losses.append((margin, entrant, replace(match.games.record(game_index), players=players)))
+        if match.games.rules.teams == "partners":  # The seat distinguishes partners.
+            names = [f"{name} ({seat})" for seat, name in enumerate(names)]
+        losses.append((margin, entrant, replace(match.games.record(game_index), players=(*names,))))
     return losses
-
-
-def _format_player_names(rules: Rules, names: list[str]) -> tuple[str, ...]:
-    """Return `names`, with the seat index appended if it is needed to distinguish partners."""
-    names_with_seats = (f"{name} ({seat})" for seat, name in enumerate(names))
-    return tuple(names_with_seats if rules.teams == "partners" else names)

@@ -47,12 +47,20 @@ def create_tables(result: Result) -> list[TextTable]:
         One section per lineup, the paired differences, the cross table (with three or more
         entrants), any partner results, the standings, and any reply counts of text policies.
     """
-    cross_tables = [create_cross_table(result)] if len(result["entrants"]) > 2 else []
+    matrix_tables = []
+    if len(result["entrants"]) > 2:
+        title = "Win share of the row against copies of the column"
+        matrix_tables.append(_create_matrix_table(title, result["cross_table"]))
+    if partners := result.get("partners"):
+        title = (
+            f"Win share of the row with the column as partner, against {partners['against']} "
+            f"({partners['games']:,} games; with itself {partners['games'] // 2:,})"
+        )
+        matrix_tables.append(_create_matrix_table(title, partners["shares"]))
     return [
         *starmap(_create_lineup_table, enumerate(result["tables"], 1)),
         _create_differences_table(result),
-        *cross_tables,
-        *_create_partner_tables(result),
+        *matrix_tables,
         create_standings_table(result),
         *create_reply_tables({x["name"]: x.get("answers", {}) for x in result["entrants"]}),
     ]
@@ -92,21 +100,6 @@ def _create_differences_table(result: Result) -> TextTable:
         "(significance at 5% with Bonferroni correction)"
     )
     return TextTable(title, ["lineup", "pair", "difference (95%)", "significant"], rows)
-
-
-def create_cross_table(result: Result) -> TextTable:
-    title = "Win share of the row against copies of the column"
-    return _create_matrix_table(title, result["cross_table"])
-
-
-def _create_partner_tables(result: Result) -> list[TextTable]:
-    if not (partners := result.get("partners")):
-        return []
-    title = (
-        f"Win share of the row with the column as partner, against {partners['against']} "
-        f"({partners['games']:,} games; with itself {partners['games'] // 2:,})"
-    )
-    return [_create_matrix_table(title, partners["shares"])]
 
 
 def _create_matrix_table(title: str, cells: dict[str, dict[str, Interval]]) -> TextTable:

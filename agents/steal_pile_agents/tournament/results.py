@@ -196,14 +196,11 @@ def _summarize_entrant(
     if isinstance(network := getattr(policy, "guide", policy), NetworkPolicy):
         summary["trained_against"] = list(network.trained_against)
         summary["weights_sha256"] = compute_checksum("", network.weights)
-    total_reply_counts: Counter[tuple[int, str]] = Counter()
+    reply_counts = Counter[str]()
     for scores in entrant_scores:
-        total_reply_counts.update(scores.reply_counts)
-    reply_counts = {
-        key: int(count) for (index, key), count in total_reply_counts.items() if index == entrant
-    }
+        reply_counts.update(scores.reply_counts[scores.entrants.index(entrant)])
     if reply_counts:
-        summary["answers"] = reply_counts
+        summary["answers"] = dict(reply_counts)
     return summary
 
 
@@ -225,8 +222,7 @@ def _summarize_lineup(
             "second": entrant_names[second],
             "difference": statistics.estimate_mean()._asdict(),
             "p_value": statistics.compute_p_value(),
-            "significant": statistics.compute_p_value()
-            < 0.05 / comparison_count,  # Bonferroni correction
+            "significant": statistics.compute_p_value() < 0.05 / comparison_count,  # Bonferroni
         }
         for first, second, statistics in scores.compute_paired_differences()
     ]

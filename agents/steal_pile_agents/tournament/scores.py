@@ -49,7 +49,7 @@ class ScoreAccumulator:
         self.win_share_sums_by_seat = np.zeros((num_entrants, len(lineup)))
         self.tie_rate_sums = np.zeros(num_entrants)
         self.seconds = np.zeros(num_entrants)
-        self.reply_counts: Counter[tuple[int, str]] = Counter()  # by entrant index and counter name
+        self.reply_counts = [Counter[str]() for _ in self.entrants]
         self.losses: list[Loss] = []
 
     @property
@@ -75,9 +75,7 @@ class ScoreAccumulator:
                 is_tie = (win_shares[seat] > 0) & (win_shares[seat] < 1)
                 self.tie_rate_sums[row] += weight * np.count_nonzero(is_tie)
                 self.seconds[row] += seconds[seat]
-                self.reply_counts.update(
-                    {(entrant, key): count for key, count in reply_counts[seat].items()}
-                )
+                self.reply_counts[row].update(reply_counts[seat])
         self.deck_count += num_decks
         self.sums += deck_means.sum(axis=2)
         self.product_sums += np.einsum("kad,kbd->kab", deck_means, deck_means)
@@ -94,7 +92,8 @@ class ScoreAccumulator:
         self.win_share_sums_by_seat += other.win_share_sums_by_seat
         self.tie_rate_sums += other.tie_rate_sums
         self.seconds += other.seconds
-        self.reply_counts.update(other.reply_counts)
+        for counts, other_counts in zip(self.reply_counts, other.reply_counts, strict=True):
+            counts.update(other_counts)
         self.losses += other.losses
 
     def estimate_win_share(self, entrant: int) -> Estimate:
