@@ -12,7 +12,7 @@ from steal_pile_env.utils import Array
 
 from ..policies.probabilities import get_probabilities_method
 from ..utils.imports import ImportSpec
-from ..utils.kwargs import convert_kwargs, get_keyword_parameters, parse_kwargs
+from ..utils.kwargs import convert_kwargs
 
 
 class ImportedPolicy(PolicyWrapper):
@@ -64,17 +64,12 @@ class ImportedPolicy(PolicyWrapper):
             return get_probabilities_method(self.policy)(observation, mask)
 
     def _instantiate_policy(self, policy_class: type) -> object:
-        raw_kwargs = parse_kwargs(
-            self.import_spec.kwargs_text, get_keyword_parameters(policy_class).__contains__
-        )
+        spec, rules = self.import_spec, self.rules
         kwargs = convert_kwargs(
-            str(self.import_spec),
-            policy_class,
-            raw_kwargs,
-            lambda name: self._load_policy(name, self.rules),
+            str(spec), policy_class, spec.kwargs_text, lambda name: self._load_policy(name, rules)
         )
         try:
-            with self.import_spec.enter_import_context():
-                return policy_class(self.rules, **kwargs)
+            with spec.enter_import_context():
+                return policy_class(rules, **kwargs)
         except Exception as error:
-            raise ValueError(f"cannot load '{self.import_spec}': {error!r}") from error
+            raise ValueError(f"cannot load '{spec}': {error!r}") from error

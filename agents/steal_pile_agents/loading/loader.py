@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from inspect import isclass
 from pathlib import Path
@@ -133,7 +134,9 @@ def load(
     import_spec = ImportSpec.parse(name)
     if prefix.lower() in BUILTIN_POLICIES and not (import_spec or network or is_path):
         check_builtin_name_conflict(name)
-        return _create_builtin_policy(prefix.lower(), kwargs_text, rules)
+        factory = BUILTIN_POLICIES[prefix.lower()]
+        kwargs = convert_kwargs(prefix.lower(), factory, kwargs_text, partial(load, rules=rules))
+        return factory(rules, **kwargs)
     if import_spec and not (network or is_path or path.exists()):
         if (module_path := _expand_path(prefix.strip())).parent.name and not module_path.is_file():
             raise FileNotFoundError(f"policy module not found: {module_path}. Check the path")
@@ -193,15 +196,6 @@ def _expand_path(name: str) -> Path:
 
 def _resolve_policy_file(path: Path) -> Path:
     return path / POLICY_FILE_NAME if path.is_dir() else path
-
-
-def _create_builtin_policy(name: str, kwargs_text: str, rules: Rules) -> Policy:
-    factory = BUILTIN_POLICIES[name]
-    raw_kwargs = parse_kwargs(kwargs_text, get_keyword_parameters(factory).__contains__)
-    return factory(
-        rules,
-        **convert_kwargs(name, factory, raw_kwargs, lambda nested_name: load(nested_name, rules)),
-    )
 
 
 def _load_from_import_spec(import_spec: ImportSpec, rules: Rules) -> Policy:

@@ -11,6 +11,8 @@ import msgspec
 
 from steal_pile_env import Policy
 
+_TYPES_BY_NAME: dict[str, Any] = {x.__name__: x for x in (int, float, bool, str, Path, Policy)}
+
 
 def parse_kwargs(
     text: str, is_known_key: Callable[[str], bool] = lambda key: True
@@ -68,14 +70,16 @@ def get_keyword_parameters(function: Callable[..., Any]) -> dict[str, Parameter]
 def convert_kwargs(
     name: str,
     function: Callable[..., Any],
-    raw_kwargs: Mapping[str, str],
+    raw_kwargs: Mapping[str, str] | str,
     load_policy: Callable[[str], Policy] | None = None,
 ) -> dict[str, Any]:
-    """Convert `raw_kwargs` to the types of the parameters of `function`.
+    """Convert `raw_kwargs`, parsed or as text, to the types of the parameters of `function`.
 
     `load_policy` converts the values of `Policy` parameters. `name` is used in error messages.
     """
     parameters = get_keyword_parameters(function)
+    if isinstance(raw_kwargs, str):
+        raw_kwargs = parse_kwargs(raw_kwargs, parameters.__contains__)
     converted = {}
     for key, text in raw_kwargs.items():
         if key not in parameters:
@@ -99,22 +103,8 @@ def _infer_parameter_type(parameter: Parameter) -> Any:
     value_type = parameter.annotation
     # `get_signature` and `from __future__ import annotations` both produce string annotations.
     if isinstance(value_type, str):
-        types_by_name = {
-            "int": int,
-            "float": float,
-            "bool": bool,
-            "str": str,
-            "Path": Path,
-            "Policy": Policy,
-        }
-        value_type = next(
-            (
-                types_by_name[word]
-                for word in re.findall(r"\w+", value_type)
-                if word in types_by_name
-            ),
-            Any,
-        )
+        types = (_TYPES_BY_NAME.get(word) for word in re.findall(r"\w+", value_type))
+        value_type = next(filter(None, types), Any)
     if value_type in (Parameter.empty, Any):
         return Any if parameter.default in (None, Parameter.empty) else type(parameter.default)
     return Policy if Policy in (value_type, *get_args(value_type)) else value_type
