@@ -1,7 +1,7 @@
 """A synchronized batch of games that takes and returns tensors, on the CPU or an accelerator."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from steal_pile_env import Games, Rules
 from steal_pile_env.functional import compute_returns, get_action_mask, init_state, observe, step
@@ -13,17 +13,7 @@ with require_extra("train"):
     from torch import Tensor
 
 
-class DeviceGames(Protocol):
-    rules: Rules
-
-    def observe(self, observation_type: str) -> tuple[Tensor, Tensor]:
-        """Return the current player's int8 observations and bool masks."""
-
-    def step(self, actions: Tensor) -> None:
-        """Play `actions`, which must be legal."""
-
-    def compute_returns(self, reward: str) -> Tensor:
-        """Return each seat's cumulative reward, as float32 (games, players)."""
+type DeviceGames = NumbaGames | TensorGames
 
 
 class NumbaGames:
@@ -33,13 +23,16 @@ class NumbaGames:
         self.games, self.rules = games, games.rules
 
     def observe(self, observation_type: str) -> tuple[Tensor, Tensor]:
+        """Return the current player's int8 observations and bool masks."""
         observations, masks = self.games.observe(None, observation_type)
         return torch.from_numpy(observations), torch.from_numpy(masks)
 
     def step(self, actions: Tensor) -> None:
+        """Play `actions`, which must be legal."""
         self.games.step_unchecked(actions.numpy())
 
     def compute_returns(self, reward: str) -> Tensor:
+        """Return each seat's cumulative reward, as float32 (games, players)."""
         self.games.reward = reward
         return torch.from_numpy(self.games.returns).float()
 

@@ -10,7 +10,7 @@ from steal_pile_env.engine import Engine
 from steal_pile_env.sb3 import StealPileVecEnv
 from steal_pile_env.utils import require_extra
 
-from ..networks.modules import ModulePolicy, RankPolicy, create_module, set_weights
+from ..networks.modules import ModulePolicy, create_module
 from ..networks.policy import NetworkPolicy
 from ..policies.errors import LegalActionWrapper
 from .league import LeagueOpponent
@@ -26,25 +26,17 @@ class MaskablePPOLearner(Learner):
     """Each update is one game in each environment. "self" is a frozen copy of the learner."""
 
     def _build(self, initial_policy: NetworkPolicy) -> None:
-        settings, architecture = self.settings, self.architecture
+        settings = self.settings
         num_envs, batch_size = settings.get_batch_sizes(0)
         self.env = StealPileVecEnv(
             num_envs, None, settings.reward, "raise", self.rules, observation=settings.observation
         )
         if self.count_decisions:
             self.env.adapter.set_step_callback(self._count_step)
-        policy_kwargs: dict[str, Any]
-        if architecture.width:  # a built-in network
-            policy_kwargs = {
-                "layout": architecture.layout,
-                "width": architecture.width,
-                "architecture": architecture.network_name,
-            }
-        else:
-            policy_kwargs = {"module": create_module(initial_policy)}
+        self.module = create_module(initial_policy)
         self._learning_rate = settings.learning_rate
         self.model = MaskablePPO(
-            RankPolicy if architecture.width else ModulePolicy,
+            ModulePolicy,
             self.env,
             learning_rate=lambda _: self._learning_rate,
             n_steps=self.rules.moves_per_player,
@@ -54,14 +46,15 @@ class MaskablePPOLearner(Learner):
             gae_lambda=settings.gae_lambda,
             clip_range=settings.clip_range,
             vf_coef=settings.vf_coef,
-            policy_kwargs=policy_kwargs
-            | {"optimizer_class": self.optimizer_class, "optimizer_kwargs": {"eps": 1e-5}},
+            policy_kwargs={
+                "module": self.module,
+                "optimizer_class": self.optimizer_class,
+                "optimizer_kwargs": {"eps": 1e-5},
+            },
             device=self.device,
         )
         self.model.set_logger(Logger(None, []))  # the default one creates a temporary directory
-        self.module = self.model.policy.get_submodule("mlp_extractor.module")
         self.optimizer = self.model.policy.optimizer
-        set_weights(self.module, initial_policy.weights)
 
     def _update(
         self, rng: np.random.Generator, learning_rate: float, ent_coef: float, global_step: int

@@ -1,7 +1,7 @@
 """Playing games on a device, and turning the learner's moves into a batch for PPO."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,10 @@ type Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps int8 observations (games, size) to logits (games, ranks) and values (games,)."""
 
 
+type Actor = NetworkActor | HostActor
+"""Plays one seat of a batch. Returns the actions, and may add log-probabilities and values."""
+
+
 class RolloutBatch(NamedTuple):
     """The learner's moves, along the last axis of each tensor, for faster sums over ranks."""
 
@@ -33,15 +37,6 @@ class RolloutBatch(NamedTuple):
 
     def take(self, indices: Tensor) -> RolloutBatch:
         return RolloutBatch(*(x.gather(-1, indices.expand(*x.shape[:-1], -1)) for x in self))
-
-
-class Actor(Protocol):
-    """Plays one seat of one batch."""
-
-    observation_type: str
-
-    def __call__(self, turn: int, observations: Tensor, masks: Tensor) -> tuple[Tensor, ...]:
-        """Return the actions. A network may add their log-probabilities and the values."""
 
 
 class NetworkActor:
