@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Games
-from ..game.actions import validate_actions
 from ..policy import Policy, unpack_policy_output
 from ..utils.arrays import Array
 from .runner import PolicyRunner
-from .wrapping import PolicyWrapper
 
 
 @dataclass(frozen=True)
@@ -81,15 +79,24 @@ def trajectories(
             f"got games at move {games.turn + 1}: call reset() first"
         )
     buffers = [_TrajectoryBuffer(games.rules.moves_per_player, games.num_games) for _ in policies]
-    recorders = [_RecordingPolicy(*pair) for pair in zip(policies, buffers, strict=True)]
     # The default is a separate random stream, so that later decks do not depend on the actions.
-    runner = PolicyRunner(
-        games, recorders, games.rng.spawn(1)[0] if rng is None else np.random.default_rng(rng)
-    )
+    rng = games.rng.spawn(1)[0] if rng is None else np.random.default_rng(rng)
+    runner = PolicyRunner(games, policies, rng)
     while not games.done:
+        buffer, seat_policy = buffers[games.seat], runner.policies[games.seat]
+        assert seat_policy is not None
+        observation, mask = games.observe(None, runner.observation_types[games.seat])
+        # Store the inputs first, since the policy may modify them.
+        buffer.store_array("observations", observation)
+        buffer.store_array("masks", mask)
         if states:
-            buffers[games.seat].store_array("states", games.state())
-        runner.step()
+            buffer.store_array("states", games.state())
+        actions, extras = unpack_policy_output(seat_policy(observation, mask, rng))
+        games.step(actions)
+        buffer.store_array("actions", np.asarray(actions, np.int64))
+        if extras or buffer.extras:
+            buffer.store_extras(extras)
+        buffer.step_count += 1
         if (rewards := games.compute_rewards()) is not None:
             for buffer, seat_rewards in zip(buffers, rewards.T, strict=True):
                 # A reward before the seat's first move is added to step 0.
@@ -132,24 +139,3 @@ class _TrajectoryBuffer:
             name: np.stack([step_extras[name] for step_extras in self.extras]) for name in names
         }
         return Trajectory(**self.arrays, rewards=self.rewards, forced=forced, extras=extras)
-
-
-class _RecordingPolicy(PolicyWrapper):
-    """A policy wrapper that stores each call's inputs and outputs in `buffer`."""
-
-    def __init__(self, policy: Policy, buffer: _TrajectoryBuffer) -> None:
-        super().__init__(policy)
-        self.buffer = buffer
-
-    def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Any:
-        buffer = self.buffer
-        # Store the inputs first, since the policy may modify them.
-        buffer.store_array("observations", observation)
-        buffer.store_array("masks", mask)
-        actions, extras = unpack_policy_output(self.policy(observation, mask, rng))
-        actions = validate_actions(actions, len(mask))
-        buffer.store_array("actions", actions.astype(np.int64, copy=False))
-        if extras or buffer.extras:
-            buffer.store_extras(extras)
-        buffer.step_count += 1
-        return actions

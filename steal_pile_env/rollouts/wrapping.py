@@ -28,8 +28,15 @@ def copy_policy_per_game[Function](
         raise ValueError(f"{policy.__name__} is a class: pass an instance of it as the policy")
     first_copy, seconds = _copy_and_time(policy, mode)
     max_seconds = min(_MAX_SECONDS_PER_COPY, _MAX_SECONDS_PER_BATCH / max(num_games, 1))
-    if mode == "new_game" and seconds > max_seconds:
-        _warn_if_slow(policy, max_seconds)
+    if mode == "new_game" and seconds > max_seconds and _get_name(policy) not in _slow_policy_names:
+        seconds = _copy_and_time(policy, mode)[1]  # The first copy may have been interrupted.
+        if seconds > max_seconds:
+            _slow_policy_names.add(name := _get_name(policy))
+            warnings.warn(
+                f"the policy {name!r} is copied for each seat of each game or batch, which takes "
+                f"{1000 * seconds:.1f} ms: {_SHARING_REMEDY}",
+                stacklevel=3,
+            )
     if first_copy is policy:
         return [policy] * num_games
     return [Copier(mode).copy(policy) if index else first_copy for index in range(num_games)]
@@ -46,21 +53,6 @@ def _copy_and_time(policy: Any, mode: CopyMode) -> tuple[Any, float]:
         raise ValueError(
             f"the policy {_get_name(policy)!r} cannot be copied ({error}): {remedy}"
         ) from error
-
-
-def _warn_if_slow(policy: Any, max_seconds: float) -> None:
-    """Time a second copy, since the first may have been interrupted."""
-    name = _get_name(policy)
-    if (
-        name not in _slow_policy_names
-        and (seconds := _copy_and_time(policy, "new_game")[1]) > max_seconds
-    ):
-        _slow_policy_names.add(name)
-        warnings.warn(
-            f"the policy {name!r} is copied for each seat of each game or batch, which takes "
-            f"{1000 * seconds:.1f} ms: {_SHARING_REMEDY}",
-            stacklevel=4,
-        )
 
 
 def _get_name(policy: object) -> str:
