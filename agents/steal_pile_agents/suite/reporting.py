@@ -95,7 +95,7 @@ class Report:
             {task for _, task in self.runs}, key=lambda task: (task_indices.get(task, 99), task)
         )
         self.missing_runs = _find_missing_runs(results)
-        self._edited_learners = _find_edited_learners(results)
+        self._edits = _find_edited_learners(results)
 
     def scores(self, algorithm: str, task: str) -> Array:
         """Return the final score of each seed.
@@ -116,10 +116,7 @@ class Report:
                 f"algorithm {algorithm!r} has no results on task {task}: the keys of Report.runs "
                 "are the available pairs"
             )
-        return self._get_final_scores(algorithm, task_id)
-
-    def _get_final_scores(self, algorithm: str, task: str) -> Array:
-        return np.array([result.score for result in self.runs.get((algorithm, task), [])])
+        return np.array([result.score for result in self.runs[algorithm, task_id]])
 
     @cached_property
     def curves(self) -> Curves:
@@ -149,14 +146,10 @@ class Report:
         """
         if len({task.rpartition("-")[0] for task in self.tasks}) < max(2, len(self.tasks)):
             return {}
-        samples_by_algorithm = {
-            algorithm: [self._get_final_scores(algorithm, task) for task in self.tasks]
-            for algorithm in self.algorithms
-        }
         return {
-            algorithm: estimate_interquartile_mean(samples)
-            for algorithm, samples in samples_by_algorithm.items()
-            if len({*map(len, samples)}) == 1
+            algorithm: estimate_interquartile_mean([self.scores(algorithm, x) for x in self.tasks])
+            for algorithm in self.algorithms
+            if len({*self._count_seeds(algorithm)}) == 1
         }
 
     @cached_property
@@ -168,8 +161,8 @@ class Report:
         """
         return {
             (first, second): estimate_improvement_probability(
-                [self._get_final_scores(first, task) for task in tasks],
-                [self._get_final_scores(second, task) for task in tasks],
+                [self.scores(first, task) for task in tasks],
+                [self.scores(second, task) for task in tasks],
             )
             for first, second in combinations(self.algorithms, 2)
             if first in self.user_algorithms and (tasks := self._get_common_tasks(first, second))
@@ -197,29 +190,25 @@ class Report:
         ]
         title = "Score at the budget: interquartile mean over seeds (95% interval)"
         sections = [TextTable(title, ["algorithm", "seeds", *columns], rows)]
-        if self.improvements:
-            title = "Probability that a run of the first beats a run of the second (95% interval)"
-            rows = [
-                [*pair, _format_estimate(estimate, ".2f"), ", ".join(self._get_common_tasks(*pair))]
-                for pair, estimate in self.improvements.items()
-            ]
-            sections.append(TextTable(title, ["first", "second", "probability", "over"], rows))
-        if include_missing and self.missing_runs:
-            header = ["algorithm", "task", "seeds"]
-            sections.append(TextTable("Missing runs", header, self.missing_runs))
+        title = "Probability that a run of the first beats a run of the second (95% interval)"
+        rows = [
+            [*pair, _format_estimate(estimate, ".2f"), ", ".join(self._get_common_tasks(*pair))]
+            for pair, estimate in self.improvements.items()
+        ]
+        sections.append(TextTable(title, ["first", "second", "probability", "over"], rows))
+        rows = self.missing_runs if include_missing else []
+        sections.append(TextTable("Missing runs", ["algorithm", "task", "seeds"], rows))
+        title = "Runs under half their budget: they stopped early, or used uncounted games"
         rows = [
             [result.algorithm, result.task, f"{result.seed}", f"{result.decisions:,}"]
             for results in self.runs.values()
             for result in results
             if result.decisions < result.budget / 2
         ]
-        if rows:
-            title = "Runs under half their budget: they stopped early, or used uncounted games"
-            sections.append(TextTable(title, ["algorithm", "task", "seed", "decisions"], rows))
-        if rows := self._edited_learners:
-            title = "Learner files that changed between runs: check that their runs may be pooled"
-            sections.append(TextTable(title, ["algorithm", "versions of the file"], rows))
-        return sections
+        sections.append(TextTable(title, ["algorithm", "task", "seed", "decisions"], rows))
+        title = "Learner files that changed between runs: check that their runs may be pooled"
+        sections.append(TextTable(title, ["algorithm", "versions of the file"], self._edits))
+        return [section for section in sections if section.rows]
 
     def figure(self) -> Any:
         """Return the learning curves as a Matplotlib figure, with one subplot per task."""
@@ -241,13 +230,13 @@ class Report:
         files: dict[str, str | bytes] = {
             "report.md": self._repr_markdown_(),
             "tables.tex": "\n".join(section.format_latex() for section in self.create_tables()),
-            "scores.csv": format_csv(self._create_score_rows()),
-            "runs.csv": format_csv(self._create_run_rows()),
+            "scores.csv": self._format_scores(),
+            "runs.csv": self._format_runs(),
             "curves.png": render_figure(figure),
             "curves.pdf": render_figure(figure, "pdf"),
         }
         if self.improvements:
-            files["improvement.csv"] = format_csv(self._create_improvement_rows())
+            files["improvement.csv"] = self._format_improvements()
         write_files(directory, files)
         if not self.improvements:
             (directory / "improvement.csv").unlink(missing_ok=True)
@@ -271,12 +260,15 @@ class Report:
         curve = self.curves.get((algorithm, task))
         return curve[max(curve)] if curve else None
 
+    def _count_seeds(self, algorithm: str) -> list[int]:
+        return [len(self.runs.get((algorithm, task), ())) for task in self.tasks]
+
     def _format_seed_counts(self, algorithm: str) -> str:
         """Return the number of seeds, such as "5", or "5/3" if it differs between tasks."""
-        counts = [len(self._get_final_scores(algorithm, task)) for task in self.tasks]
+        counts = self._count_seeds(algorithm)
         return str(max(counts)) if len({*counts} - {0}) == 1 else "/".join(map(str, counts))
 
-    def _create_score_rows(self) -> list[dict[str, Any]]:
+    def _format_scores(self) -> str:
         columns = "algorithm", "task", "decisions", "seeds", "score", "low", "high"
         rows: list[tuple[Any, ...]] = [
             (*key, decision_count, len(self.runs[key]), *estimate)
@@ -284,12 +276,12 @@ class Report:
             for decision_count, estimate in curve.items()
         ]
         rows += [
-            (algorithm, ALL_TASKS, None, int(self._format_seed_counts(algorithm)), *estimate)
+            (algorithm, ALL_TASKS, None, self._count_seeds(algorithm)[0], *estimate)
             for algorithm, estimate in self.overall_scores.items()
         ]
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return format_csv(columns, rows)
 
-    def _create_run_rows(self) -> list[dict[str, Any]]:
+    def _format_runs(self) -> str:
         columns = "algorithm", "task", "seed", "decisions", "score", "match", "win_share"
         rows = [
             (*key, result.seed, point.decisions, point.score, match, win_share)
@@ -298,15 +290,15 @@ class Report:
             for point in result.points
             for match, win_share in point.shares.items()
         ]
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return format_csv(columns, rows)
 
-    def _create_improvement_rows(self) -> list[dict[str, Any]]:
+    def _format_improvements(self) -> str:
         columns = "algorithm", "improves_on", "tasks", "probability", "low", "high"
         rows = [
             (*pair, " ".join(self._get_common_tasks(*pair)), *estimate)
             for pair, estimate in self.improvements.items()
         ]
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return format_csv(columns, rows)
 
 
 def _format_estimate(estimate: Estimate | None, format_spec: str = ".3f") -> str:

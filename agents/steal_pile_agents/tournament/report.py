@@ -150,19 +150,21 @@ def save(result: Result, directory: Path | str) -> None:
         FileExistsError: If `directory` already contains results.
     """
     check_no_outputs(Path(directory), OUTPUT_PATTERNS)
+    rows = _create_csv_rows(result)
     files: dict[str, str | bytes] = {
         "results.json": format_json(result),
-        "results.csv": format_csv(_create_csv_rows(result)),
+        "results.csv": format_csv(rows[0], (row.values() for row in rows)),
         "results.md": "\n".join(table.format_markdown() for table in create_tables(result)),
         "heatmap.png": render_figure(plot_heat_map(result)),
     }
     if partners := result.get("partners"):
-        rows = [
-            {"entrant": entrant, "partner": partner, "against": partners["against"], **win_share}
+        header = "entrant", "partner", "against", *Estimate._fields
+        pairs = (
+            (entrant, partner, partners["against"], *Estimate(**win_share))
             for entrant, row in partners["shares"].items()
             for partner, win_share in row.items()
-        ]
-        files["results.partners.csv"] = format_csv(rows)
+        )
+        files["results.partners.csv"] = format_csv(header, pairs)
     for number, loss in enumerate(result["worst_losses"], 1):
         files[f"games/{number:02}-{slugify(loss['entrant'])}.json"] = format_json(loss["record"])
     write_files(Path(directory), files)
@@ -201,10 +203,7 @@ def plot_heat_map(result: Result) -> Any:
     cells = result["cross_table"]
     names = list(cells)
     win_shares = np.array(
-        [
-            [intervals[name]["value"] if name in intervals else np.nan for name in names]
-            for intervals in cells.values()
-        ]
+        [[cells[a].get(b, {}).get("value", np.nan) for b in names] for a in names]
     )
     figure, axes = create_figure(3 + 0.9 * len(names), 2 + 0.7 * len(names))
     norm = CenteredNorm(Rules().replace_options(**result["rules"]).baseline_win_share)

@@ -10,6 +10,7 @@ from shlex import quote
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION, validate_rules
@@ -191,8 +192,8 @@ class Run:
     def save_checkpoint(self, state: TrainingState, tensors: Weights) -> None:
         write_tensors(self.checkpoint_path, state, tensors)
         if state.curve:
-            rows = msgspec.to_builtins(list(state.curve))
-            write_atomically(self.directory / "progress.csv", format_csv(rows))
+            text = format_csv(CurvePoint.__struct_fields__, map(astuple, state.curve))
+            write_atomically(self.directory / "progress.csv", text)
 
     def load_checkpoint(self) -> tuple[TrainingState, Weights]:
         remedy = f"restore it, or start a new run with --start {quote(str(self.policy_path))}"

@@ -2,19 +2,16 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from io import BytesIO, StringIO
 from typing import Any
 
 from steal_pile_env.utils import escape_control_characters, escape_missing_glyphs
 
 
-def format_csv(rows: list[dict[str, Any]]) -> str:
+def format_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     buffer = StringIO()
-    writer = csv.DictWriter(buffer, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(
-        {key: _escape_csv_formula(value) for key, value in row.items()} for row in rows
-    )
+    csv.writer(buffer).writerows(map(_escape_csv_formula, row) for row in (header, *rows))
     return buffer.getvalue()
 
 
