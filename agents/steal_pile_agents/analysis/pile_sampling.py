@@ -5,7 +5,6 @@ or 4 cards of each rank, and at least 2 of its top rank. Every sample matches th
 exactly. A rank's allocation to the piles is weighted by its frequency at that turn of self-play.
 """
 
-from collections.abc import Iterator
 from itertools import product
 from math import comb
 from typing import NamedTuple
@@ -180,13 +179,12 @@ def _has_unique_rank_totals(
 ) -> bool:
     """Return whether all feasible allocations agree on each rank's count over all piles."""
 
-    def iterate_distinct_total_counts() -> Iterator[int]:
-        remaining_sizes = np.array([pile_sizes])
-        for allocations, next_weights in zip(allocations_by_rank, suffix_weights[1:], strict=True):
-            weights = _get_completion_weights(remaining_sizes, allocations, next_weights)
-            rows, feasible_indices = np.nonzero(weights)
-            feasible_counts = allocations.counts[feasible_indices]
-            yield len(set(feasible_counts.sum(axis=1)))
-            remaining_sizes = np.unique(remaining_sizes[rows] - feasible_counts, axis=0)
-
-    return all(count == 1 for count in iterate_distinct_total_counts())
+    remaining_sizes = np.array([pile_sizes])
+    for allocations, next_weights in zip(allocations_by_rank, suffix_weights[1:], strict=True):
+        weights = _get_completion_weights(remaining_sizes, allocations, next_weights)
+        rows, feasible_indices = np.nonzero(weights)
+        feasible_counts = allocations.counts[feasible_indices]
+        if len(set(feasible_counts.sum(axis=1))) > 1:
+            return False
+        remaining_sizes = np.unique(remaining_sizes[rows] - feasible_counts, axis=0)
+    return True

@@ -77,7 +77,10 @@ class Analysis:
     @property
     def share(self) -> Estimate:
         """The win share against `nash`, estimated from the regrets."""
-        return Estimate.from_values(self.deck_shares, *self._get_share_bounds())
+        # The range of a deck's estimate includes a mistake that the sample may have missed.
+        lowest = min(0.5 - self.max_regrets.max() / 2, self.deck_shares.min())
+        highest = (self.deck_shares + self.regrets.sum(axis=1) / 2).max()
+        return Estimate.from_values(self.deck_shares, lowest, highest)
 
     @property
     def counted_share(self) -> Estimate:
@@ -116,11 +119,6 @@ class Analysis:
         differences = self.deck_shares - other.deck_shares
         bound = max(self.max_regrets.max() / 2, other.max_regrets.max() / 2, abs(differences).max())
         return Estimate.from_values(differences, -float(bound), float(bound))
-
-    def _get_share_bounds(self) -> tuple[float, float]:
-        """Return the range of a deck's estimate, with a mistake that the sample may have missed."""
-        lowest = min(0.5 - self.max_regrets.max() / 2, self.deck_shares.min())
-        return lowest, (self.deck_shares + self.regrets.sum(axis=1) / 2).max()
 
     def _estimate_regret(self, is_counted: Array | bool) -> Estimate:
         """Return the regret per game of some decisions, allowing for their costliest mistake."""
@@ -206,30 +204,22 @@ class Analysis:
 
     def create_files(self) -> dict[str, str | bytes]:
         """Return the content of the files that `save` writes, by relative path."""
+        totals = "share", "counted_share", "regret"
+        mistake_keys = "regret", "turn", "played_rank", "best_rank"
         content = {
             "format": "steal-pile-analysis",
             "version": FORMAT_VERSION,
             "environment_version": ENVIRONMENT_VERSION,
             "rules": asdict(self.rules),
             **{name: getattr(self, name) for name in ("name", "seed", "games", "answers")},
-            **{
-                name: getattr(self, name)._asdict() for name in ("share", "counted_share", "regret")
-            },
+            **{name: getattr(self, name)._asdict() for name in totals},
             "regret_by_deal": [estimate._asdict() for estimate in self.regret_by_deal],
             "regret_by_turn": [estimate._asdict() for estimate in self.regret_by_turn],
             "regret_by_position": {
                 name: x._asdict() for name, x in self.regret_by_position.items()
             },
             "deck_shares": self.deck_shares.tolist(),
-            "mistakes": [
-                {
-                    "regret": x.regret,
-                    "turn": x.turn,
-                    "played_rank": x.played_rank,
-                    "best_rank": x.best_rank,
-                }
-                for x in self.mistakes
-            ],
+            "mistakes": [{key: getattr(x, key) for key in mistake_keys} for x in self.mistakes],
         }
         records = enumerate((mistake.record.to_json() for mistake in self.mistakes), 1)
         return {
