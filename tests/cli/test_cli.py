@@ -180,6 +180,21 @@ def test_missing_extra_prints_single_line_error():
     assert 'pip install ".[train]"' in line
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import steal_pile_agents.networks.modules",
+        "import steal_pile_agents.networks.user_module",
+        "import steal_pile_agents.training.distillation",
+        "from steal_pile_agents.suite.learners import run_trainer; run_trainer(None)",
+    ],
+)
+@pytest.mark.slow
+def test_other_entry_points_to_torch_name_the_missing_extra(statement):
+    result = run_python(f"import sys; sys.modules['torch'] = None; {statement}")
+    assert 'pip install ".[train]"' in result.stderr.splitlines()[-1]
+
+
 def test_progress_is_logged_at_intervals_without_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr("steal_pile_agents.cli.console.monotonic", lambda: seconds)
     seconds = 0

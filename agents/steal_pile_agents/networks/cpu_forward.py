@@ -8,17 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from steal_pile_env.utils import Array, require_extra
+from steal_pile_env.utils import Array
 
 from ..policies.features import Features
 from .modules import RankNetwork
 from .numpy_backend import NumpyBackend
 from .torch_backend import ALIGNMENT, apply_padded_linear
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
 
 
 def create_cpu_forward(module: RankNetwork) -> Callable[[Tensor], tuple[Tensor, Tensor]]:

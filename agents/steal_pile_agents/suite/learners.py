@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from steal_pile_env import Policy
+from steal_pile_env.utils import require_extra
 
 from ..training.config import find_setting_name
 from ..training.settings import Settings
@@ -24,8 +25,9 @@ _TRIAL_SETTINGS = "minutes", "steps", "seed", "observation", "keep"  # not the l
 
 def run_trainer(trial: Trial, **options: Any) -> None:
     """Run the algorithm of `steal-pile train` on `trial`. `options` are fields of `Settings`."""
-    from ..training import factories
-    from ..training.schedule import UpdateSchedule
+    with require_extra("train"):
+        from ..training import factories
+        from ..training.schedule import UpdateSchedule
 
     settings = Settings(
         steps=trial.budget, seed=trial.seed, observation=trial.observation, **options

@@ -4,11 +4,8 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
-from steal_pile_env.utils import require_extra
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
+import torch
+from torch import Tensor
 
 type _Shapes = tuple[torch.Size, ...]
 type _Graph = tuple[torch.cuda.CUDAGraph, list[Tensor], Any]  # with its inputs and outputs

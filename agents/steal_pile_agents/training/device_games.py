@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from steal_pile_env import Games, Rules
 from steal_pile_env.functional import compute_returns, get_action_mask, init_state, observe, step
 from steal_pile_env.game import flatten_state, unflatten_state
-from steal_pile_env.utils import require_extra
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
-
 
 type DeviceGames = NumbaGames | TensorGames
 

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from steal_pile_env.utils import require_extra
-
-with require_extra("train"):
-    import torch
+import torch
 
 _RECOMPILE_LIMIT = 256
 

@@ -15,8 +15,6 @@ from steal_pile_env.utils import Array, require_extra, validate_option
 from ..loading.loader import POLICY_FILE_NAME
 from ..loading.solutions import load_nash
 from ..networks.architecture import BuiltinArchitecture
-from ..networks.cpu_forward import create_cpu_forward
-from ..networks.modules import create_module, get_weights
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import save_policy
 from ..solver.labels import Labels
@@ -25,15 +23,18 @@ from ..utils.parallel import ProgressCallback, limit_blas_threads
 from ..utils.sampling import sample_systematically
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .dataset import collect_labels
-from .devices import configure_torch
-from .muon import Muon
-from .ppo import MASKED_LOGIT
-from .rollouts import Forward
 from .settings import DISTILL_DEAL_COUNT, DISTILL_STEP_COUNT, DISTILL_WIDTH, convert_whole_float
 
 with require_extra("train"):
     import torch
     from torch import Tensor
+
+    from ..networks.cpu_forward import create_cpu_forward
+    from ..networks.modules import create_module, get_weights
+    from .devices import configure_torch
+    from .muon import Muon
+    from .ppo import MASKED_LOGIT
+    from .rollouts import Forward
 
 __all__ = ["distill_solution"]
 

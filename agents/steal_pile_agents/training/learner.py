@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from steal_pile_env.utils import require_extra
+import torch
 
 from ..networks.architecture import Weights
 from ..networks.modules import get_weights
@@ -16,9 +15,6 @@ from .devices import configure_torch, validate_device
 from .league import League
 from .muon import Muon
 from .settings import Settings
-
-with require_extra("train"):
-    import torch
 
 
 class UpdateResult(NamedTuple):

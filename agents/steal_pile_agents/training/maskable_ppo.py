@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.logger import Logger
 
 from steal_pile_env.engine import Engine
 from steal_pile_env.sb3 import StealPileVecEnv
-from steal_pile_env.utils import require_extra
 
 from ..networks.modules import ModulePolicy, create_module
 from ..networks.policy import NetworkPolicy
@@ -16,10 +17,6 @@ from ..policies.errors import LegalActionWrapper
 from .league import LeagueOpponent
 from .learner import Learner, UpdateResult
 from .ppo import METRIC_NAMES
-
-with require_extra("train"):
-    from sb3_contrib import MaskablePPO
-    from stable_baselines3.common.logger import Logger
 
 
 class MaskablePPOLearner(Learner):

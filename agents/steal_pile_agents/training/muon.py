@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from steal_pile_env.utils import require_extra
-
-with require_extra("train"):
-    import torch
+import torch
 
 _MOMENTUM = 0.95
 _UPDATE_RMS = 0.3  # root mean square of a matrix's update, relative to the learning rate

@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-from steal_pile_env.utils import require_extra
+import torch
+from torch import Tensor
 
 from .rollouts import Forward, RolloutBatch, is_decision
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
 
 METRIC_NAMES = (  # as in Stable-Baselines3
     "loss",

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from steal_pile_env import Policy, Rules
 from steal_pile_env.policy import bind_policy
 from steal_pile_env.rollouts import copy_policy
-from steal_pile_env.utils import require_extra
 
 from ..policies.errors import LegalActionWrapper
 from .device_games import DeviceGames
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
 
 type Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps int8 observations (games, size) to logits (games, ranks) and values (games,)."""

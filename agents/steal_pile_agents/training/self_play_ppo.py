@@ -7,10 +7,11 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from steal_pile_env import Games
 from steal_pile_env.game import shuffle_decks
-from steal_pile_env.utils import require_extra
 
 from ..networks.cpu_forward import create_cpu_forward
 from ..networks.modules import RankNetwork, create_module
@@ -32,10 +33,6 @@ from .rollouts import (
     play_games,
     sample_actions,
 )
-
-with require_extra("train"):
-    import torch
-    from torch import Tensor
 
 
 class SelfPlayPPO(Learner):

@@ -18,16 +18,17 @@ from ..networks.serialization import check_weights, save_policy
 from ..policies.baselines import Greedy
 from ..policies.logits import InvalidLogitsError
 from ..tournament.match import Entrant
-from . import factories
 from .evaluation import choose_evaluation_game_count, evaluate_policy, select_best_policy
 from .league import LeagueOpponent
 from .learning_curve import CurvePoint, get_due_steps, plot_learning_curve
 from .run import CHECKPOINT_VERSION, Run, TrainingState
-from .schedule import UpdateSchedule, compile_ahead
 from .settings import SELF
 
 with require_extra("train"):
     from torch.utils.tensorboard import SummaryWriter
+
+    from . import factories
+    from .schedule import UpdateSchedule, compile_ahead
 
 __all__ = ["TrainingUpdate", "train"]
 
