@@ -22,6 +22,7 @@ from ..analysis.solved_moves import SolvedMoveEvaluator
 from ..loading.loader import load
 from ..loading.solutions import has_solution
 from ..policies.errors import ErrorContextWrapper
+from ..policies.prompts import format_rules
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .advise import print_exact_moves, print_move_evaluations
@@ -80,7 +81,7 @@ def play(
     is_interrupted = False
     with lock_output_file(save):
         try:
-            print_message(_describe_captures(rules))
+            print_message(format_rules(rules))
             for partner in rules.get_team_seats(0)[1:]:
                 print_message(
                     f"Your partner is {player_names[partner]}: your piles are scored together."
@@ -129,17 +130,8 @@ def _create_hint_printer(
     return print_hint
 
 
-def _describe_captures(rules: Rules) -> str:
-    cards = "the table cards" if rules.captures_all else "one table card"
-    return f"A card captures {cards} of its rank, and any pile with that rank on top."
-
-
 def _print_help(rules: Rules) -> None:
-    print_message(_describe_captures(rules))
-    if rules.adds_to_own_pile:
-        print_message("A card that matches only the top of your pile joins it.")
-    leftovers = "the last capturer gets the table, and " * rules.awards_leftovers
-    print_message(f"Other cards stay on the table. At the end, {leftovers}the largest pile wins.")
+    print_message(format_rules(rules))
     rows = [
         ["7, K, 10h, ...", "play that card"],
         ["hint", "rank your moves"],

@@ -11,7 +11,7 @@ from steal_pile_env.utils import Array
 
 
 def format_prompt(rules: Rules, observation: Array) -> str:
-    return f"{_format_rules(rules)}\n\n{_format_observation(rules, observation)}"
+    return f"{format_rules(rules)}\n\n{_format_observation(rules, observation)}"
 
 
 def format_answer_request(legal_ranks: Iterable[int]) -> str:
@@ -19,7 +19,7 @@ def format_answer_request(legal_ranks: Iterable[int]) -> str:
     return f'End your reply with the line "Answer: CARD", where CARD is one of: {cards}'
 
 
-def _format_rules(rules: Rules) -> str:
+def format_rules(rules: Rules) -> str:
     captured_cards = "every table card" if rules.capture == "all" else "one table card"
     own_pile_rules = {
         "discard": "A card that captures nothing stays on the table, even if it matches your pile.",
