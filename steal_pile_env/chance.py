@@ -7,6 +7,7 @@ within a hand has no effect on the game, and fixing it makes the tree many times
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
+from itertools import chain
 from math import comb
 from random import Random
 from typing import Any
@@ -36,9 +37,7 @@ class ChanceGame:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.remaining_counts = [
-            NUM_SUITS
-        ] * rules.num_ranks  # the number of undealt cards of each rank
+        self.remaining_counts = [NUM_SUITS] * rules.num_ranks  # of each rank, not yet dealt
         self.dealt_groups: list[tuple[int, ...]] = []  # the table, then each hand of each deal
         self.current_group: tuple[int, ...] = ()
         self.moves: list[int] = []
@@ -125,21 +124,14 @@ class ChanceGame:
         if len(self.dealt_groups) == 1 or (len(self.dealt_groups) - 1) % num_players:
             self._start_hand()
         else:
-            self._deal_hands(
-                [
-                    rank
-                    for ranks in zip(*self.dealt_groups[-num_players:], strict=True)
-                    for rank in ranks
-                ]
-            )
+            hands = self.dealt_groups[-num_players:]
+            ranks = [*chain(*zip(*hands, strict=True))]  # in dealing order
+            write_stock(self.game, self.rules.get_deal_slice(self.game.turn).start, ranks)
+            self.game.run_stages_unchecked(np.array([0]), END_DEAL)
 
     def _deal_table(self, ranks: tuple[int, ...]) -> None:
         unknown_cards = (-1,) * (self.rules.num_cards - len(ranks))
         self.game.deal_tables_unchecked(NUM_SUITS * np.array([ranks + unknown_cards], np.int8))
-
-    def _deal_hands(self, ranks: list[int]) -> None:
-        write_stock(self.game, self.rules.get_deal_slice(self.game.turn).start, ranks)
-        self.game.run_stages_unchecked(np.array([0]), END_DEAL)
 
     def get_dealt_hands(self, seat: int) -> list[tuple[int, ...]]:
         """Return every hand that `seat` has been dealt."""

@@ -9,14 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..cards import Card
-from ..compiled.moves import (
-    CHECK,
-    END_DEAL,
-    PLAY,
-    compute_scores,
-    deal_tables,
-    play_moves,
-)
+from ..compiled.moves import CHECK, END_DEAL, PLAY, compute_scores, deal_tables, play_moves
 from ..compiled.observations import pack_rows, unpack_columns
 from ..compiled.storage import LANES, allocate_words, pack_rules, view_words
 from ..game.actions import create_illegal_action_error, validate_actions

@@ -1,6 +1,6 @@
 """The options, rules of play, scores and observation encoding. They depend only on NumPy."""
 
-from .actions import create_illegal_action_error, validate_actions
+from .actions import create_illegal_action_error
 from .bits import NIBBLE_ONES, get_byte, get_nibble, pack_byte, pack_nibble, sum_nibbles, where
 from .decks import shuffle_decks
 from .encoding import extract_summary, layout_of
@@ -40,7 +40,6 @@ __all__ = [
     "shuffle_decks",
     "sum_nibbles",
     "unflatten_state",
-    "validate_actions",
     "validate_rules",
     "where",
 ]

@@ -175,12 +175,8 @@ class SingleAgentAdapter:
         )
         return observations, masks
 
-    def read_states(self) -> Array:
-        self.check_ready()
-        return self.observe(layout_of(self.rules, state=True))[0]
-
     def read_state(self, index: int) -> Array:
-        """Return one row of `read_states`, at a cost that does not depend on `num_envs`."""
+        """Return one environment's state, at a cost that does not depend on `num_envs`."""
         self.check_ready()
         game = Games.from_words_unchecked(self.rules, self.words, np.array([index]), 0, self.rng)
         state: Array = game.state(self.seats[index])[0].astype(self.dtype)

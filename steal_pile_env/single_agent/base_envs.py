@@ -216,7 +216,8 @@ class VectorEnvMixin(AdapterEnvMixin):
         Returns:
             An array of `dtype` (num_envs, size), which `Layout(rules, state=True)` describes.
         """
-        return self.adapter.read_states()
+        self.adapter.check_ready()
+        return self.adapter.observe(layout_of(self.rules, state=True))[0]
 
     def record(self, index: int) -> Record:
         """Return the record of the current game in environment `index`.

@@ -51,7 +51,7 @@ class UserModuleArchitecture:
     def init_weights(self, rng: np.random.Generator) -> Weights:
         return get_weights(self.create_module(seed=int(rng.integers(2**62))))
 
-    def create_module(self, weights: Weights | None = None, seed: int = 0) -> torch.nn.Module:
+    def create_module(self, seed: int = 0) -> torch.nn.Module:
         source = self.source
         module_class = source.import_object() if isinstance(source, ImportSpec) else source
         if not (isinstance(module_class, type) and issubclass(module_class, torch.nn.Module)):
@@ -71,12 +71,11 @@ class UserModuleArchitecture:
                     f"observations (N, {self.layout.size}) to logits "
                     f"(N, {self.layout.rules.num_ranks}) and values (N,): {error!r}"
                 ) from error
-        if weights is not None:
-            set_weights(module, weights)
         return module
 
     def create_evaluator(self, weights: Weights) -> Evaluator:
-        return partial(self._evaluate_module, self.create_module(weights))
+        set_weights(module := self.create_module(), weights)
+        return partial(self._evaluate_module, module)
 
     @torch.no_grad()
     def _evaluate_module(self, module: torch.nn.Module, observations: Array) -> tuple[Array, Array]:

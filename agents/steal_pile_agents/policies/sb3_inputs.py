@@ -261,9 +261,9 @@ def _infer_inputs_from_space(
     if key:
         transforms.append(partial(_add_mask, key, mask_keys[0]))
         frame_space = spaces.Dict({key: frame_space, mask_keys[0]: create_mask_space(num_ranks)})
-    return layout, transforms + [_VecFrameStackTransform(num_frames, frame_space)] * (
-        num_frames > 1
-    )
+    if num_frames > 1:
+        transforms.append(_VecFrameStackTransform(num_frames, frame_space))
+    return layout, transforms
 
 
 def _cast_observations(layout: Layout, dtype: Any, observations: Array, mask: Array) -> Array:
@@ -309,14 +309,9 @@ def _check_unnormalized_training(model: Any) -> None:
         # Loading with an env clears `_last_obs`, but keeps `_last_original_obs`.
         is_normalized = model._last_original_obs is not None and not hasattr(model, "replay_buffer")
     else:
-        is_normalized = any(
-            (array % 1).any()
-            for array in (
-                last_observation.values()
-                if isinstance(last_observation, dict)
-                else [last_observation]
-            )
-        )
+        is_dict = isinstance(last_observation, dict)
+        arrays = last_observation.values() if is_dict else [last_observation]
+        is_normalized = any((array % 1).any() for array in arrays)
     if is_normalized:
         raise ValueError(
             f"the model was trained on normalized or scaled observations: {_PASS_ENV_HINT}, "

@@ -1,7 +1,7 @@
 """Locks on output paths, acquired before a run so that its results are not lost or overwritten."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from glob import escape
 from pathlib import Path
 
@@ -16,26 +16,22 @@ def check_no_outputs(
         raise FileExistsError(f"{paths[0]} already exists: {remedy}")
 
 
-@contextmanager
-def lock_output_directory(directory: Path | None, patterns: Iterable[str] = ()) -> Iterator[None]:
+def lock_output_directory(
+    directory: Path | None, patterns: Iterable[str] = ()
+) -> AbstractContextManager[None]:
     """Lock `directory`, if any, and check `patterns`. A new directory is removed again if empty."""
-    with _hold_lock(directory / ".lock", directory) if directory else nullcontext():
-        if directory:
-            check_no_outputs(directory, patterns)
-        yield
+    return _hold_lock(directory / ".lock", directory, patterns) if directory else nullcontext()
 
 
-@contextmanager
-def lock_output_file(path: Path | None) -> Iterator[None]:
+def lock_output_file(path: Path | None) -> AbstractContextManager[None]:
     """Lock `path`, if any, against other runs. Raise `FileExistsError` if it exists."""
-    with _hold_lock(path.with_name(f".{path.name}.lock"), path) if path else nullcontext():
-        if path:
-            check_no_outputs(path.parent, [escape(path.name)])
-        yield
+    if path is None:
+        return nullcontext()
+    return _hold_lock(path.with_name(f".{path.name}.lock"), path, [escape(path.name)])
 
 
 @contextmanager
-def _hold_lock(path: Path, destination: Path) -> Iterator[None]:
+def _hold_lock(path: Path, destination: Path, patterns: Iterable[str]) -> Iterator[None]:
     """Hold a file lock at `path`, which the OS releases if the process is killed.
 
     Creating the lock file also verifies that the directory of `destination` is writable.
@@ -55,6 +51,7 @@ def _hold_lock(path: Path, destination: Path) -> Iterator[None]:
         cause = "a parent path is a file" if isinstance(error, FileExistsError) else error.strerror
         raise OSError(f"cannot write to {destination} ({cause}): choose a different path") from None
     try:
+        check_no_outputs(path.parent, patterns)
         yield
     finally:
         with suppress(OSError):  # Windows removes the lock file on release.
