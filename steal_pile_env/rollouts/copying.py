@@ -159,17 +159,17 @@ class Copier:
         if (key := id(function.__globals__)) not in self._namespaces:
             self._namespaces[key] = PrivateGlobals(function.__globals__)
         namespace = self._namespaces[key]
+        namespace.private_names.update(named_globals)
         # Memoize the new function and cells before filling them: the closure may refer to them.
         new_cells = [cell for cell in cells if id(cell) not in self._memo]
         self._memo |= {id(cell): CellType() for cell in new_cells}
         closure = tuple(self._memo[id(cell)] for cell in cells)
         clone = FunctionType(code, namespace, function.__name__, None, closure)
-        self._memo[id(function)] = result = forward_assignments(clone)
+        self._memo[id(function)] = result = forward_assignments(clone, namespace)
         for cell in new_cells:
             if cell != CellType():  # The variable has been assigned.
                 self._memo[id(cell)].cell_contents = self.copy(cell.cell_contents)
         namespace.update({name: self.copy(item) for name, item in named_globals.items()})
-        namespace.private_names.update(named_globals)
         clone.__defaults__ = self.copy(function.__defaults__)
         clone.__kwdefaults__ = self.copy(function.__kwdefaults__)
         vars(result).update(self.copy(vars(function)))

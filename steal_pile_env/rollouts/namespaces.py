@@ -17,35 +17,40 @@ class PrivateGlobals(dict[str, Any]):
         super().__init__(source)
         self.shared: dict[str, Any] = getattr(source, "shared", source)
         self.private_names: set[str] = {*getattr(source, "private_names", ())}
-        self.assigned_names: set[str] = set()
+        self.assigned_names: set[str] = set()  # shared; an item here is a pending assignment
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.shared or super().__contains__(name)
 
     def __getitem__(self, name: str) -> Any:
-        is_local = name in self.private_names or name in self.assigned_names
-        return super().__getitem__(name) if is_local else self.shared[name]
+        if self.assigned_names:  # The caller may be about to call code that reads one of them.
+            self.flush_assignments()
+        return super().__getitem__(name) if name in self.private_names else self.shared[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
         self.shared[name] = value
 
+    def flush_assignments(self) -> None:
+        for name in self.assigned_names & self.keys():
+            self.shared[name] = self.pop(name)
 
-def forward_assignments(function: FunctionType) -> Any:
-    """Return `function`, wrapped if it has a `global` statement, which bypasses `__setitem__`."""
-    if not (names := {*list_global_names(function.__code__, ("STORE_GLOBAL",))}):
+
+def forward_assignments(function: FunctionType, namespace: PrivateGlobals) -> Any:
+    """Return `function`, wrapped if it assigns a shared global, which bypasses `__setitem__`."""
+    names = {*list_global_names(function.__code__, ("STORE_GLOBAL",))} - namespace.private_names
+    if not names:
         return function
+    namespace.assigned_names |= names
+    for name in names:
+        namespace.pop(name, None)
 
     @wraps(function)
     def call_and_forward(*args: Any, **kwargs: Any) -> Any:
-        if not isinstance(namespace := function.__globals__, PrivateGlobals):
-            return function(*args, **kwargs)  # It has been pickled, or wrapped again.
-        shared_names = names - namespace.private_names
-        before = {name: namespace.shared[name] for name in shared_names & namespace.shared.keys()}
-        namespace.update(before)
-        namespace.assigned_names |= shared_names
         try:
             return function(*args, **kwargs)
         finally:
-            for name in shared_names & namespace.keys():
-                if name not in before or namespace[name] is not before[name]:
-                    namespace.shared[name] = namespace[name]
+            if isinstance(function.__globals__, PrivateGlobals):  # unless it has been pickled
+                function.__globals__.flush_assignments()
 
     return call_and_forward

@@ -360,6 +360,26 @@ def test_global_numbers_and_containers_are_shared(prepare):
     assert global_calls == [*range(1, 13)] and global_call_count == 12
 
 
+def get_global_call_count():
+    return global_call_count
+
+
+def count_around_call(callback):
+    global global_call_count
+    global_agent.state.clear()  # This makes the function stateful, so that it is copied.
+    callback()
+    global_call_count += 1
+    return get_global_call_count()
+
+
+def test_global_number_is_current_in_overlapping_calls_and_helpers():
+    global global_call_count
+    global_call_count = 0
+    first, second = copy_policy(count_around_call), copy_policy(count_around_call)
+    # The second call runs within the first, as in another thread while the first awaits a reply.
+    assert first(lambda: second(lambda: None)) == global_call_count == 2
+
+
 @pytest.mark.parametrize("copy_env", [copy, deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 @pytest.mark.parametrize("policy", [count_and_call_global_agent, InheritingCaller()])
 def test_environment_copy_has_its_own_global_object(copy_env, policy):
