@@ -128,8 +128,7 @@ class Copier:
         state: Any = hasattr(type(value), "__slots__") and object.__getstate__(value)
         for name, item in state[1].items() if isinstance(state, tuple) else ():
             object.__setattr__(clone, name, self.copy(item))
-        # JAX traces a function again for each new class of pytree node.
-        if (cls := self._copy_class(type(value))) is not type(value) and not _is_pytree(value):
+        if (cls := self._copy_class(type(value))) is not type(value) and not _keeps_class(value):
             object.__setattr__(clone, "__class__", cls)
 
     def _copy_class(self, cls: type) -> type:
@@ -160,17 +159,17 @@ class Copier:
         if (key := id(function.__globals__)) not in self._namespaces:
             self._namespaces[key] = PrivateGlobals(function.__globals__)
         namespace = self._namespaces[key]
+        namespace.private_names.update(named_globals)
         # Memoize the new function and cells before filling them: the closure may refer to them.
         new_cells = [cell for cell in cells if id(cell) not in self._memo]
         self._memo |= {id(cell): CellType() for cell in new_cells}
         closure = tuple(self._memo[id(cell)] for cell in cells)
         clone = FunctionType(code, namespace, function.__name__, None, closure)
-        self._memo[id(function)] = result = forward_assignments(clone)
+        self._memo[id(function)] = result = forward_assignments(clone, namespace)
         for cell in new_cells:
             if cell != CellType():  # The variable has been assigned.
                 self._memo[id(cell)].cell_contents = self.copy(cell.cell_contents)
         namespace.update({name: self.copy(item) for name, item in named_globals.items()})
-        namespace.private_names.update(named_globals)
         clone.__defaults__ = self.copy(function.__defaults__)
         clone.__kwdefaults__ = self.copy(function.__kwdefaults__)
         vars(result).update(self.copy(vars(function)))
@@ -178,6 +177,10 @@ class Copier:
         return result if has_closure or has_state or self._is_snapshot else function
 
 
-def _is_pytree(value: object) -> bool:
+def _keeps_class(value: object) -> bool:
+    """Return whether `value` would not work as an instance of a new subclass."""
+    if type(value).__hash__ not in (None, object.__hash__) and not callable(value):
+        return True  # A key, such as a frozen dataclass, equals only instances of its own class.
+    # JAX traces a function again for each new class of pytree node.
     jax = sys.modules.get("jax")
     return jax is not None and not jax.tree_util.all_leaves([value])

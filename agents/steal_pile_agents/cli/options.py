@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
-from inspect import Parameter, signature
+from functools import wraps
+from inspect import Parameter, Signature, getdoc, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from steal_pile_env import Rules
 from steal_pile_env.utils import require_extra, validate_option
 
 from ..utils.flags import format_flag
@@ -57,31 +59,39 @@ def add_dataclass_options[Command: Callable[..., None]](
     """
 
     def add_options(command: Command) -> Command:
-        declared_parameters = list(signature(command).parameters.values())[:-1]
-        field_parameters = [
-            _create_option_parameter(field, defaults)
+        declared = signature(command).parameters
+        parameters = [declared[name] for name in declared if name not in ("options", "rules")]
+        parameters += [
+            _create_option_parameter(cls, field, defaults)
             for cls in classes
             for field in fields(cls)
             if field.name not in exclude
         ]
-        parameters = declared_parameters + field_parameters
-        command.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ |= {
-            parameter.name: parameter.annotation for parameter in field_parameters
-        }
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         return command
 
     return add_options
 
 
-def _create_option_parameter(field: Field[Any], defaults: Mapping[str, Any]) -> Parameter:
-    allowed_values = field.metadata["allowed"]
-    help_text = field.metadata["help"]
-    default = field.default
+def add_rule_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `rules` with one option per field of `Rules`."""
+
+    @add_dataclass_options(Rules)
+    @wraps(command)
+    def run_command(**options: Any) -> None:
+        rule_options = {field.name: options.pop(field.name) for field in fields(Rules)}
+        command(Rules(**get_explicit_options(rule_options)), **options)
+
+    return run_command
+
+
+def _create_option_parameter(cls: Any, field: Field[Any], defaults: Mapping[str, Any]) -> Parameter:
+    """Return the option for `field`. Its help is its entry under `Args` in the class docstring."""
+    entry = re.search(rf"(?m)^ {{4}}{field.name}:(.*(\n {{8}}.*)*)", getdoc(cls) or "")
+    help_text = " ".join(entry[1].split()) if entry else ""  # python -OO removes docstrings
+    allowed_values, default = field.metadata.get("allowed"), defaults.get(field.name, field.default)
     if field.name in defaults:
-        # The text after a semicolon describes the field's default, which is overridden here.
-        help_text = help_text.partition(";")[0].removesuffix(".") + "."
-        default = defaults[field.name]
+        help_text = help_text.partition(" By default")[0]
     option_type: Any = str if isinstance(default, str) else field.type
     if isinstance(default, tuple):
         option_type, default = list[str], " ".join(default)

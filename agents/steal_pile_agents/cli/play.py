@@ -22,6 +22,7 @@ from ..analysis.solved_moves import SolvedMoveEvaluator
 from ..loading.loader import load
 from ..loading.solutions import has_solution
 from ..policies.errors import ErrorContextWrapper
+from ..policies.prompts import format_rules
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .advise import print_exact_moves, print_move_evaluations
@@ -80,7 +81,7 @@ def play(
     is_interrupted = False
     with lock_output_file(save):
         try:
-            print_message(_describe_captures(rules))
+            print_message(format_rules(rules))
             for partner in rules.get_team_seats(0)[1:]:
                 print_message(
                     f"Your partner is {player_names[partner]}: your piles are scored together."
@@ -129,17 +130,8 @@ def _create_hint_printer(
     return print_hint
 
 
-def _describe_captures(rules: Rules) -> str:
-    cards = "the table cards" if rules.captures_all else "one table card"
-    return f"A card captures {cards} of its rank, and any pile with that rank on top."
-
-
 def _print_help(rules: Rules) -> None:
-    print_message(_describe_captures(rules))
-    if rules.adds_to_own_pile:
-        print_message("A card that matches only the top of your pile joins it.")
-    leftovers = "the last capturer gets the table, and " * rules.awards_leftovers
-    print_message(f"Other cards stay on the table. At the end, {leftovers}the largest pile wins.")
+    print_message(format_rules(rules))
     rows = [
         ["7, K, 10h, ...", "play that card"],
         ["hint", "rank your moves"],
@@ -180,7 +172,7 @@ def _parse_legal_card(text: str, record: Record) -> Card:
 def _save_record_on_exit(record: Record, locked_path: Path | None, is_interrupted: bool) -> None:
     """Save `record` to `locked_path`. If that is None or saving fails, prompt for a path."""
     # Save before printing, which fails if stdout is a closed pipe.
-    error_message = _save_and_get_error(record.save, locked_path) if locked_path else ""
+    error_message = _try_saving(record, locked_path, is_locked=True) if locked_path else ""
     if is_interrupted:
         print_message("")
         print_message(f"Stopped at move {len(record.moves) + 1}.")
@@ -190,19 +182,15 @@ def _save_record_on_exit(record: Record, locked_path: Path | None, is_interrupte
             print_message(error_message, "red")
         if not (path := _prompt_for_path()):
             return
-        error_message = _save_and_get_error(partial(_save_to_new_file, record), path)
+        error_message = _try_saving(record, path, is_locked=False)
     print_message(f"Saved. To review it, run: steal-pile replay {quote(str(path))} --review")
 
 
-def _save_to_new_file(record: Record, path: Path) -> None:
-    with lock_output_file(path):
-        record.save(path)
-
-
-def _save_and_get_error(save: Callable[[Path], None], path: Path) -> str:
-    """Call `save(path)` and return its error message, or "" on success."""
+def _try_saving(record: Record, path: Path, is_locked: bool) -> str:
+    """Save `record` to `path`, and return the error message, or "" on success."""
     try:
-        save(path)
+        with lock_output_file(None if is_locked else path):
+            record.save(path)
     except (OSError, ValueError) as error:
         return str(error)
     return ""

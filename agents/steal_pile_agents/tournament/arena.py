@@ -18,13 +18,7 @@ from ..loading.loader import PolicySpec, resolve_policy
 from ..networks.architecture import BuiltinArchitecture
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
-from ..utils.parallel import (
-    PickledByValue,
-    ProgressCallback,
-    limit_blas_threads,
-    map_parallel,
-    split_chunks,
-)
+from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel, split_chunks
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .match import (
     Entrant,
@@ -282,10 +276,9 @@ def _play_batch(
             for shard in shards
         ]
     )
-    with limit_blas_threads():
-        matches = [
-            play_match(dealt_games, entrants, seating) for seating in list_seatings(rules, lineup)
-        ]
+    matches = [
+        play_match(dealt_games, entrants, seating) for seating in list_seatings(rules, lineup)
+    ]
     scores = ScoreAccumulator(rules, lineup)
     scores.add_batch(matches, shards[0].start)
     if losses_per_entrant:
@@ -309,12 +302,7 @@ def _record_worst_losses(
     losses = []
     for margin, entrant, (match, game_index) in select_worst_losses(candidates, losses_per_entrant):
         names = [entrant_names[index] for index in match.seating]
-        players = _format_player_names(match.games.rules, names)
-        losses.append((margin, entrant, replace(match.games.record(game_index), players=players)))
+        if match.games.rules.teams == "partners":  # The seat distinguishes partners.
+            names = [f"{name} ({seat})" for seat, name in enumerate(names)]
+        losses.append((margin, entrant, replace(match.games.record(game_index), players=(*names,))))
     return losses
-
-
-def _format_player_names(rules: Rules, names: list[str]) -> tuple[str, ...]:
-    """Return `names`, with the seat index appended if it is needed to distinguish partners."""
-    names_with_seats = (f"{name} ({seat})" for seat, name in enumerate(names))
-    return tuple(names_with_seats if rules.teams == "partners" else names)

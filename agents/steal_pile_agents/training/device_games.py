@@ -1,29 +1,16 @@
 """A synchronized batch of games that takes and returns tensors, on the CPU or an accelerator."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
+
+import torch
+from torch import Tensor
 
 from steal_pile_env import Games, Rules
 from steal_pile_env.functional import compute_returns, get_action_mask, init_state, observe, step
 from steal_pile_env.game import flatten_state, unflatten_state
-from steal_pile_env.utils import require_extra
 
-with require_extra("train"):
-    import torch
-    from torch import Tensor
-
-
-class DeviceGames(Protocol):
-    rules: Rules
-
-    def observe(self, observation_type: str) -> tuple[Tensor, Tensor]:
-        """Return the current player's int8 observations and bool masks."""
-
-    def step(self, actions: Tensor) -> None:
-        """Play `actions`, which must be legal."""
-
-    def compute_returns(self, reward: str) -> Tensor:
-        """Return each seat's cumulative reward, as float32 (games, players)."""
+type DeviceGames = NumbaGames | TensorGames
 
 
 class NumbaGames:
@@ -33,13 +20,16 @@ class NumbaGames:
         self.games, self.rules = games, games.rules
 
     def observe(self, observation_type: str) -> tuple[Tensor, Tensor]:
+        """Return the current player's int8 observations and bool masks."""
         observations, masks = self.games.observe(None, observation_type)
         return torch.from_numpy(observations), torch.from_numpy(masks)
 
     def step(self, actions: Tensor) -> None:
+        """Play `actions`, which must be legal."""
         self.games.step_unchecked(actions.numpy())
 
     def compute_returns(self, reward: str) -> Tensor:
+        """Return each seat's cumulative reward, as float32 (games, players)."""
         self.games.reward = reward
         return torch.from_numpy(self.games.returns).float()
 

@@ -1,24 +1,25 @@
 """Playing games on a device, and turning the learner's moves into a batch for PPO."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from steal_pile_env import Policy, Rules
 from steal_pile_env.policy import bind_policy
 from steal_pile_env.rollouts import copy_policy
-from steal_pile_env.utils import require_extra
 
 from ..policies.errors import LegalActionWrapper
 from .device_games import DeviceGames
 
-with require_extra("train"):
-    import torch
-    from torch import Tensor
-
 type Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps int8 observations (games, size) to logits (games, ranks) and values (games,)."""
+
+
+type Actor = NetworkActor | HostActor
+"""Plays one seat of a batch. Returns the actions, and may add log-probabilities and values."""
 
 
 class RolloutBatch(NamedTuple):
@@ -33,15 +34,6 @@ class RolloutBatch(NamedTuple):
 
     def take(self, indices: Tensor) -> RolloutBatch:
         return RolloutBatch(*(x.gather(-1, indices.expand(*x.shape[:-1], -1)) for x in self))
-
-
-class Actor(Protocol):
-    """Plays one seat of one batch."""
-
-    observation_type: str
-
-    def __call__(self, turn: int, observations: Tensor, masks: Tensor) -> tuple[Tensor, ...]:
-        """Return the actions. A network may add their log-probabilities and the values."""
 
 
 class NetworkActor:
