@@ -18,6 +18,7 @@ from .sharing import (
     is_container,
     is_shared,
     is_tensor,
+    list_library_containers,
 )
 
 type CopyMode = Literal["new_game", "mid_game", "snapshot"]
@@ -123,8 +124,10 @@ class Copier:
         return clone
 
     def _copy_attributes(self, value: Any, clone: Any) -> None:
-        for name, item in getattr(value, "__dict__", {}).items():
-            vars(clone)[name] = self.copy(item)
+        if hasattr(value, "__dict__"):
+            inherited = {x: getattr(value, x) for x in list_library_containers(value.__class__)}
+            for name, item in (inherited | vars(value)).items():
+                vars(clone)[name] = self.copy(item)
         state: Any = hasattr(type(value), "__slots__") and object.__getstate__(value)
         for name, item in state[1].items() if isinstance(state, tuple) else ():
             object.__setattr__(clone, name, self.copy(item))

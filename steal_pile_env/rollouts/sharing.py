@@ -39,7 +39,8 @@ _SHARED_TYPES = (
     *("http.", "httpx", "requests.", "urllib3.", "aiohttp.", "openai.", "anthropic."),
     *("google.genai.client.", "transformers.pipelines.", "tokenizers."),
 )
-_CONTAINER_TYPES = tuple, list, dict, set, deque, UserDict, UserList, bytearray, array, np.ndarray
+_CALLED_SPECIAL_METHODS = "__call__", "__getattr__", "__getitem__", "__setitem__", "__next__"
+_MUTABLE_TYPES = list, dict, set, deque, UserDict, UserList, bytearray, array, np.ndarray
 
 
 @lru_cache(maxsize=1024)
@@ -58,7 +59,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def is_container(value: Any) -> bool:
-    return isinstance(value, _CONTAINER_TYPES) or is_tensor(value)
+    return isinstance(value, (tuple, *_MUTABLE_TYPES)) or is_tensor(value)
 
 
 def find_random_generators(policy: object) -> list[Any]:
@@ -94,8 +95,17 @@ def get_class_members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for name, member in ({} if _is_library(cls.__module__) else vars(cls)).items()
-        if name == "__call__" or not name.startswith(("__", "_abc_"))
+        if name in _CALLED_SPECIAL_METHODS or not name.startswith(("__", "_abc_"))
     }
+
+
+@lru_cache(maxsize=1024)
+def list_library_containers(cls: Any) -> list[str]:
+    """Return the mutable containers among the attributes that `cls` has from installed classes."""
+    members = (
+        x for base in cls.__mro__ if _is_library(base.__module__) for x in vars(base).items()
+    )
+    return [name for name, x in members if isinstance(x, _MUTABLE_TYPES) and name[:2] != "__"]
 
 
 @lru_cache(maxsize=4096)

@@ -168,10 +168,16 @@ class ClassAttributePolicy(CallCountingPolicy):
         del self.observations
 
 
+class InstalledPolicy(ClassAttributePolicy):
+    __module__ = "numpy.agents"  # as if it were in an installed package
+    observations = []  # noqa: RUF012
+
+
 @pytest.mark.parametrize(
     "factory",
     [
         CallCountingPolicy,
+        InstalledPolicy,
         ClassAttributePolicy,
         create_closure_policy,
         lambda rules: partial(default_argument_policy, rules),
@@ -310,7 +316,16 @@ class StaticCaller:
     __call__ = staticmethod(call_global_agent)
 
 
+class AgentProxy:
+    def __getattr__(self, name):
+        return global_agent if name == "agent" else object.__getattribute__(self, name)
+
+    def __call__(self, observation, mask, rng):
+        return self.agent(observation, mask, rng)
+
+
 GLOBAL_AGENT_POLICIES = {
+    "__getattr__": AgentProxy(),
     "lambda": lambda observation, mask, rng: global_agent(observation, mask, rng),
     "helper": lambda observation, mask, rng: call_global_agent(observation, mask, rng),
     "nested code": lambda *inputs: next(global_agent(*inputs) for _ in "x"),

@@ -47,7 +47,7 @@ def estimate_exploitability(
         rules: The rules of a two-player game. Defaults to `Rules()`.
         games: The number of games, up to 1,000,000. It is rounded up to an even number, and to 60.
         seed: The seed of the decks and of the policies' random generators.
-        jobs: joblib's `n_jobs`. It does not affect the result.
+        jobs: The number of worker processes, as joblib's `n_jobs`.
         solution: The output of `steal-pile solve`, for rules that `nash` has no table for.
         on_progress: Called with the completed and the total number of decks.
 

@@ -62,7 +62,7 @@ def arena(
         precision: Instead of `games`, play until the 95% interval of every win share has at most
             this half-width.
         seed: The seed of the decks and of the policies' random number generators.
-        jobs: joblib's `n_jobs`. It affects only the timings in the result.
+        jobs: joblib's `n_jobs`. It affects only the timings, if the entrants sample from `rng`.
         keep: The number of each entrant's worst losses to return as records, from 0 to 100.
         tables: The lineups to play. With `"first"`, only the first entrant plays, against copies
             of each other entrant. With `"all"`, every entrant does, and mixed lineups are added;
