@@ -5,6 +5,7 @@ from collections import OrderedDict, deque
 from copy import copy, deepcopy
 from functools import partial
 from operator import is_
+from threading import local
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, Literal
 
@@ -96,6 +97,8 @@ class Copier:
             if (clone := copy(value)) is value:  # only in a snapshot, which ignores `__copy__`
                 return deepcopy(value, self._memo)
             self._copy_items(value, clone)
+        elif type(value) is local:
+            clone = self._memo[id(value)] = local()
         elif isinstance(value, partial):
             clone = type(value)(
                 self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords)
@@ -149,10 +152,10 @@ class Copier:
     def _copy_function(self, function: FunctionType) -> Any:
         """Return `function` with copies of its closure, defaults, attributes and global objects."""
         code, cells = function.__code__, function.__closure__ or ()
-        named_globals = {
+        named_globals = {  # None is a placeholder for state that the first call creates.
             name: item
             for name, item in get_named_globals(function).items()
-            if self._is_snapshot or not (is_shared(item) or is_container(item))
+            if self._is_snapshot or item is None or not (is_shared(item) or is_container(item))
         }
         has_closure = code.co_freevars not in ((), ("__class__",))
         values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -176,7 +179,9 @@ class Copier:
         clone.__defaults__ = self.copy(function.__defaults__)
         clone.__kwdefaults__ = self.copy(function.__kwdefaults__)
         vars(result).update(self.copy(vars(function)))
-        has_state = any(self.copy(x) is not x for x in [*values, *named_globals.values()])
+        has_state = any(self.copy(x) is not x for x in values) or any(
+            x is None or self.copy(x) is not x for x in named_globals.values()
+        )
         return result if has_closure or has_state or self._is_snapshot else function
 
 

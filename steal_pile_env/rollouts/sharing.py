@@ -7,6 +7,7 @@ from array import array
 from collections import UserDict, UserList, deque
 from functools import lru_cache
 from io import BytesIO, StringIO
+from threading import local
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -36,9 +37,20 @@ _SHARED_TYPES = (
     *("gymnasium.core.", "gymnasium.vector.", "pettingzoo."),
     "stable_baselines3.common.vec_env.base_vec_env.",
     # HTTP clients and language models
-    *("http.", "httpx", "requests.", "urllib3.", "aiohttp.", "openai.", "anthropic."),
+    *(
+        "http.",
+        "urllib.",
+        "ssl.",
+        "httpx",
+        "requests.",
+        "urllib3.",
+        "aiohttp.",
+        "openai.",
+        "anthropic.",
+    ),
     *("google.genai.client.", "transformers.pipelines.", "tokenizers."),
 )
+_MEMORY_TYPES = BytesIO, StringIO, local  # They match a prefix, but are only containers.
 _CALLED_SPECIAL_METHODS = "__call__", "__getattr__", "__getitem__", "__setitem__", "__next__"
 _MUTABLE_TYPES = list, dict, set, deque, UserDict, UserList, bytearray, array, np.ndarray
 
@@ -51,7 +63,7 @@ def _has_base(cls: Any, prefixes: tuple[str, ...]) -> bool:
 
 def is_shared(value: Any) -> bool:
     cls: Any = type(value)
-    return cls in SCALAR_TYPES or (_has_base(cls, _SHARED_TYPES) and cls not in (BytesIO, StringIO))
+    return cls in SCALAR_TYPES or (_has_base(cls, _SHARED_TYPES) and cls not in _MEMORY_TYPES)
 
 
 def is_tensor(value: Any) -> bool:

@@ -4,7 +4,7 @@ from inspect import signature
 
 import pytest
 
-from steal_pile_agents import from_sb3
+from steal_pile_agents import from_function, from_sb3
 from steal_pile_agents.analysis.regret_report import Analysis
 from steal_pile_agents.suite.reporting import Report
 from steal_pile_agents.tournament import report
@@ -29,3 +29,8 @@ def test_directory_parameter_has_its_documented_name(function):
 def test_flags_are_keyword_only(call):
     with pytest.raises(TypeError, match="positional argument"):
         call()
+
+
+def test_from_function_rejects_rules_as_observation_type():
+    with pytest.raises(ValueError, match="observation must be 'summary'"):
+        from_function(max, Rules())

@@ -16,6 +16,7 @@ from http.client import HTTPConnection
 from io import StringIO
 from types import SimpleNamespace
 from typing import ClassVar
+from urllib.request import build_opener
 
 import gymnasium
 import numpy as np
@@ -83,6 +84,10 @@ STATE_TYPES = {
     "set": (set, lambda items: items.add(len(items)) or len(items)),
     "nested": (lambda: ({"a": [[]]},), lambda state: append_and_count(state[0]["a"][0])),
     "namespace": (lambda: SimpleNamespace(items=[]), lambda state: append_and_count(state.items)),
+    "thread-local": (
+        threading.local,
+        lambda state: append_and_count(vars(state).setdefault("a", [])),
+    ),
     "slots": (SlottedState, lambda state: append_and_count(state.items)),
     "lock and close": (ClosableHelper, lambda state: append_and_count(state.items)),
     "list subclass": (ListWithAttribute, lambda state: append_and_count(state.items)),
@@ -216,6 +221,7 @@ def test_weights_clients_and_locks_are_shared():
     shared_attributes = {
         "lock": threading.Lock(),
         "client": HTTPConnection("localhost"),  # It does not connect until a request.
+        "opener": build_opener(),
         "rng": np.random.default_rng(0),
         "optimizer": torch.optim.SGD(module.parameters()),
         "table": read_only_array,
@@ -324,7 +330,16 @@ class AgentProxy:
         return self.agent(observation, mask, rng)
 
 
+lazy_agent = None
+
+
+def create_lazy_agent():
+    global lazy_agent
+    lazy_agent = lazy_agent or CallCountingPolicy(GLOBAL_RULES)
+
+
 GLOBAL_AGENT_POLICIES = {
+    "created by first call": lambda *inputs: create_lazy_agent() or lazy_agent(*inputs),
     "__getattr__": AgentProxy(),
     "lambda": lambda observation, mask, rng: global_agent(observation, mask, rng),
     "helper": lambda observation, mask, rng: call_global_agent(observation, mask, rng),

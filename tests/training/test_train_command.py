@@ -154,3 +154,4 @@ def test_corrupt_run_can_restart_from_its_policy(cli, name):
     Path("run", name).write_bytes(Path("run", name).read_bytes()[:-9])
     output = cli("train", "--resume", "--out", "run", exit_code=1)
     assert f"{name} is corrupt" in output and "start a new run with --start run" in output
+    assert "--ranks" in output or "its rule options" in output

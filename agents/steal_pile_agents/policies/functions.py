@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from steal_pile_env import Policy
+from steal_pile_env.game import OBSERVATION_TYPES
 from steal_pile_env.policy import get_observation_type
 from steal_pile_env.rollouts import copy_policy_per_game
-from steal_pile_env.utils import Array
+from steal_pile_env.utils import Array, validate_option
 
 from ..utils.kwargs import get_signature
 
@@ -30,9 +31,10 @@ def from_function(choose: Callable[..., int], observation: str | None = None) ->
 
     Raises:
         TypeError: If `choose` is not callable.
-        ValueError: If the default is used and `choose.observation` is an unknown type name.
+        ValueError: If the observation type is unknown.
     """
-    return FunctionPolicy(choose, observation or get_observation_type(choose))
+    observation = observation or get_observation_type(choose)
+    return FunctionPolicy(choose, validate_option("observation", observation, OBSERVATION_TYPES))
 
 
 class PerGamePolicy:

@@ -26,6 +26,7 @@ from steal_pile_env.utils import (
 from ..loading.loader import POLICY_FILE_NAME
 from ..networks.architecture import Weights
 from ..networks.serialization import check_trained_rules, read_tensors, write_tensors
+from ..utils.flags import format_rule_flags
 from ..utils.imports import contains_import_spec
 from ..utils.locking import ANY_FILE, check_no_outputs, lock_output_directory
 from ..utils.outputs import format_csv
@@ -137,7 +138,8 @@ class Run:
             raise FileNotFoundError(
                 f"no run to resume in {directory or RUNS_DIRECTORY}: omit --resume to start one"
             )
-        with report_corruption(f"restore it, or start a new run with --start {path.parent}"):
+        remedy = f"restore it, or start a new run with --start {path.parent} and its rule options"
+        with report_corruption(remedy):
             file = decode_versioned(path, read_text(path, 100_000), _SettingsFile, SETTINGS_VERSION)
             stored_settings = _parse_stored_settings(path, file)
         setting_overrides = {k: v for k, v in overrides.items() if k in _SETTING_NAMES}
@@ -196,7 +198,8 @@ class Run:
             write_atomically(self.directory / "progress.csv", text)
 
     def load_checkpoint(self) -> tuple[TrainingState, Weights]:
-        remedy = f"restore it, or start a new run with --start {quote(str(self.policy_path))}"
+        flags = f"--start {quote(str(self.policy_path))} {format_rule_flags(self.rules)}"
+        remedy = f"restore it, or start a new run with {flags.strip()}"
         if not self.checkpoint_path.exists():
             raise FileNotFoundError(f"{self.checkpoint_path} does not exist: {remedy}")
         with report_corruption(remedy):

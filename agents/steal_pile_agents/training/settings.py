@@ -47,6 +47,7 @@ class Settings:
         steps: The number of decisions to train on, rounded up to a complete update.
         seed: The seed for the initial weights, the decks and all action sampling.
         opponent: One or more policies to train against, by name or path; "self" is self-play.
+            On the command line, repeat the option for each.
         fixed_share: The fraction of games against the named opponents, if mixed with "self".
         exploiters: The number of best responses to train and add to the opponent pool, up to 10.
             Each uses 3% of the budget.
