@@ -37,18 +37,8 @@ _SHARED_TYPES = (
     *("gymnasium.core.", "gymnasium.vector.", "pettingzoo."),
     "stable_baselines3.common.vec_env.base_vec_env.",
     # HTTP clients and language models
-    *(
-        "http.",
-        "urllib.",
-        "ssl.",
-        "httpx",
-        "requests.",
-        "urllib3.",
-        "aiohttp.",
-        "openai.",
-        "anthropic.",
-    ),
-    *("google.genai.client.", "transformers.pipelines.", "tokenizers."),
+    *("http.", "urllib.", "ssl.", "httpx", "requests.", "urllib3.", "aiohttp."),
+    *("openai.", "anthropic.", "google.genai.client.", "transformers.pipelines.", "tokenizers."),
 )
 _MEMORY_TYPES = BytesIO, StringIO, local  # They match a prefix, but are only containers.
 _CALLED_SPECIAL_METHODS = "__call__", "__getattr__", "__getitem__", "__setitem__", "__next__"
