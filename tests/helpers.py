@@ -3,6 +3,7 @@ import sys
 from itertools import product
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -132,6 +133,12 @@ class SharedList(list):
 
     def __copy__(self):
         return self
+
+
+requires_gymnasium_1_4 = pytest.mark.skipif(
+    tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 4),
+    reason="the test compares with Gymnasium's own classes, which behave differently before 1.4",
+)
 
 
 def mark_slow(values, is_slow):

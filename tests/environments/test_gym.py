@@ -14,7 +14,7 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common import env_checker
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
-from helpers import OBSERVATION_TYPES, SharedList, first_legal_policy
+from helpers import OBSERVATION_TYPES, SharedList, first_legal_policy, requires_gymnasium_1_4
 from steal_pile_env import Game, Games, IllegalActionError, random_policy
 from steal_pile_env.gym import StealPileEnv
 from steal_pile_env.sb3 import StealPileVecEnv
@@ -171,6 +171,7 @@ def collect_episode_statistics(vector, num_episodes):
     return statistics
 
 
+@requires_gymnasium_1_4
 def test_returns_and_lengths_match_across_autoreset_modes_and_sb3():
     options = {"num_players": 4, "reward": "cards"}
     next_step = collect_episode_statistics(create_vector_env(6, **options), 3)

@@ -266,7 +266,9 @@ def test_auto_reset_plays_consecutive_games_under_scan():
 # rollout
 
 
-@parametrize_envs
+@pytest.mark.parametrize(
+    "env", [STANDARD, pytest.param(HOUSE, marks=pytest.mark.slow)], ids=["standard", "house"]
+)
 def test_rollout_matches_replay_of_its_actions(env):
     rollout = compile_env(env).rollout(jax.random.key(0), np.zeros(NUM_GAMES, int))
     assert_rollout_matches_replay(env, rollout)

@@ -19,6 +19,7 @@ from helpers import (
     StatefulPolicy,
     first_legal_policy,
     format_rules_id,
+    requires_gymnasium_1_4,
 )
 from reference_engine import ReferenceEngine
 from steal_pile_env import Games, Rules
@@ -124,8 +125,11 @@ def test_gymnasium_vector_gets_and_sets_sub_env_attributes(vector):
         vector.set_attr("difficulty", [1, 2])
 
 
-@pytest.mark.parametrize("vector", create_gymnasium_pair(), ids=["native", "sync"])
-def test_reset_rejects_invalid_reset_mask(vector):
+@pytest.mark.parametrize(
+    "mode", ["vector_entry_point", pytest.param("sync", marks=requires_gymnasium_1_4)]
+)
+def test_reset_rejects_invalid_reset_mask(mode):
+    vector = create_vector_env(3, mode)
     vector.reset(seed=5)
     for mask, error in (
         ([True] * 3, TypeError),
