@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
-EXAMPLES := sb3 tianshou torchrl rllib
+EXAMPLES := sb3 tianshou torchrl rllib openenv trl
 
 .PHONY: train test check stress notebooks wheel benchmark accelerators leaderboard exploitability learning \
 	references examples constraints lowest

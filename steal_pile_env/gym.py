@@ -14,6 +14,8 @@ from .single_agent.kernels import REWARD
 from .single_agent.opponents import OpponentSpec
 from .utils.arrays import Array
 
+__all__ = ["StealPileEnv"]
+
 
 class StealPileEnv(SingleAgentEnv):
     """Steal Pile as a single-agent Gymnasium environment, registered as `StealPile-v0`.

@@ -1,6 +1,10 @@
 """Policies for Steal Pile, and tools to train and evaluate them."""
 
 from .analysis.exact import compute_best_response, equilibrium, exploitability
+from .analysis.labeled_positions import load_positions
+from .analysis.labeling import generate_positions
+from .analysis.oracle import Oracle
+from .analysis.position_analysis import analyze_positions
 from .analysis.regret import analyze_policy
 from .analysis.sampled_response import estimate_exploitability
 from .loading.loader import load, load_network
@@ -16,8 +20,10 @@ from .tournament.arena import arena
 __all__ = [
     "EntrantError",
     "Expert",
+    "Oracle",
     "Search",
     "analyze_policy",
+    "analyze_positions",
     "arena",
     "compute_best_response",
     "equilibrium",
@@ -26,7 +32,9 @@ __all__ = [
     "from_function",
     "from_sb3",
     "from_text",
+    "generate_positions",
     "load",
     "load_network",
+    "load_positions",
     "mix_policies",
 ]

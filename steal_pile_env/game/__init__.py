@@ -5,7 +5,7 @@ from .bits import NIBBLE_ONES, get_byte, get_nibble, pack_byte, pack_nibble, sum
 from .decks import shuffle_decks
 from .encoding import extract_summary, layout_of
 from .fields import OBSERVATION_TYPES
-from .options import ENVIRONMENT_VERSION, MAX_TABLE_SIZE, validate_rules
+from .options import ENVIRONMENT_VERSION, MAX_TABLE_SIZE, resolve_rules, validate_rules
 from .play import (
     compute_gain,
     compute_move_gain,
@@ -37,6 +37,7 @@ __all__ = [
     "pack_byte",
     "pack_nibble",
     "play_card",
+    "resolve_rules",
     "shuffle_decks",
     "sum_nibbles",
     "unflatten_state",

@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
 import msgspec
+
+type _Content = bytes | str | Iterable[bytes]
 
 
 class CorruptFileError(ValueError):
@@ -30,7 +32,7 @@ class _VersionHeader(msgspec.Struct):
     format: str | None = None
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: _Content) -> None:
     """Write `content` so that a crash or a full disk leaves either the old or the new content.
 
     A replaced file keeps its mode. If `path` is a symbolic link, its target is replaced.
@@ -38,7 +40,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     write_files(Path(), {path: content})
 
 
-def write_files(directory: Path, files: Mapping[Any, bytes | str]) -> None:
+def write_files(directory: Path, files: Mapping[Any, _Content]) -> None:
     """Write each file atomically, by its relative path. If one cannot be written, none is."""
     with ExitStack() as stack:
         for name, content in files.items():
@@ -46,7 +48,7 @@ def write_files(directory: Path, files: Mapping[Any, bytes | str]) -> None:
 
 
 @contextmanager
-def _stage_file(path: Path, content: bytes | str) -> Iterator[None]:
+def _stage_file(path: Path, content: _Content) -> Iterator[None]:
     """Write a temporary file, and rename it to `path` unless the block raises an exception."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
@@ -59,7 +61,8 @@ def _stage_file(path: Path, content: bytes | str) -> Iterator[None]:
             with temporary_path.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, temporary_path)
-                file.write(content.encode() if isinstance(content, str) else content)
+                content = content.encode() if isinstance(content, str) else content
+                file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:

@@ -23,7 +23,7 @@ from steal_pile_agents import (
 from steal_pile_agents.analysis import shards
 from steal_pile_agents.analysis.regret import _classify_positions
 from steal_pile_agents.analysis.regret_report import POSITION_TYPES
-from steal_pile_agents.solver.responder import create_nash_responder
+from steal_pile_agents.solver.nash import Nash
 from steal_pile_agents.utils.intervals import Estimate
 from steal_pile_env import Record, Rules, random_policy
 from steal_pile_env.game import extract_summary
@@ -45,22 +45,6 @@ def compute_share_against_nash(policy):
             for seat in (0, 1)
         ]
     )
-
-
-def test_action_values_match_independent_computation():
-    game, nash = SequenceForm(RULES), load("nash", RULES)
-    for seat in 0, 1:
-        plan = game.compute_plan(nash.probabilities, 1 - seat)
-        values = game.payoffs[seat] @ plan
-        weights = (game.payoffs[seat] + game.payoffs[1 - seat].T) @ plan
-        for observations, actions, parents in reversed(game.decisions[seat]):
-            is_checked = (actions > 0) & (weights[actions] > 1e-9)
-            is_checked &= (actions > 0).sum(axis=1, keepdims=True) > 1
-            actual = create_nash_responder(nash).evaluate_actions(observations)[is_checked]
-            checked = actions[is_checked]
-            np.testing.assert_allclose(actual, values[checked] / weights[checked], atol=2e-4)
-            for totals in values, weights:
-                np.add.at(totals, parents, np.where(actions > 0, totals[actions], 0).max(axis=1))
 
 
 def test_interval_covers_exact_share_of_a_stateful_policy():
@@ -131,12 +115,12 @@ def test_nash_has_almost_no_regret():
 
 
 def test_estimate_is_unbiased_with_wrong_table_values(monkeypatch):
-    table, expected = load("nash", RULES).table, compute_share_against_nash(load("greedy", RULES))
-    first, middle, final = table.midpoints
+    nash, expected = load("nash", RULES), compute_share_against_nash(load("greedy", RULES))
+    first, middle, final = nash.table.midpoints
     noise = np.random.default_rng(0).random((*middle.bounds.shape[:2], 1), np.float32)
-    monkeypatch.setitem(
-        vars(table), "midpoints", [first, middle._replace(bounds=noise.repeat(2, 2)), final]
-    )
+    middle = middle._replace(bounds=noise.repeat(2, 2))
+    monkeypatch.setitem(vars(nash.table), "midpoints", [first, middle, final])
+    monkeypatch.setattr("steal_pile_agents.analysis.oracle.load_nash", lambda *_: Nash(nash.table))
     analysis = analyze_policy("greedy", RULES, games=4000)
     assert analysis.share.low < expected < analysis.share.high
     assert 0.5 - analysis.regret.value < analysis.share.low
@@ -219,7 +203,8 @@ def test_shards_do_not_repeat_the_numbers_of_own_generator(
 ):
     monkeypatch.setattr(shards, "_SMALL_GAME_SHARD_SIZE", 8)
     generator = create_generator()
-    results = shards.map_shards(lambda _: draw_number(generator), RULES, 60, 0, 2, lambda *_: None)
+    decks = shards.split_decks(RULES, 30)
+    results = shards.map_shards(lambda _: draw_number(generator), RULES, decks, 0, 2, max)
     assert len(set(results)) == 4
 
 

@@ -2,10 +2,9 @@
 
 import pytest
 
-from steal_pile_agents.policies.reply_parser import parse_action
+from steal_pile_agents.text import parse_action
 from steal_pile_env.cards import RANKS
 
-ALL_RANKS = list(range(13))
 EARLIER_LINES = "Play 7 (captures nothing)\nI play the 7.\n7\n"
 KING_SPELLINGS = [
     *["K", "k", "king", "KING!", "K.", "[K]", "**K**", " 'K'\r\n", "K♠", "Kh", "_K_", "`K`"],
@@ -35,7 +34,7 @@ KING_ANSWERS = [
     "ending", [*KING_SPELLINGS, *(f"Answer: {text}" for text in KING_SPELLINGS), *KING_ANSWERS]
 )
 def test_deciding_line_overrides_earlier_lines(ending):
-    assert RANKS[parse_action(EARLIER_LINES + ending, ALL_RANKS)] == "K"
+    assert RANKS[parse_action(EARLIER_LINES + ending)] == "K"
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_deciding_line_overrides_earlier_lines(ending):
     [("T", "10"), ("Ten", "10"), ("10h", "10"), ("a", "A"), ("I play an ace", "A"), ("2", "2")],
 )
 def test_rank_names(reply, expected_card):
-    assert RANKS[parse_action(reply, ALL_RANKS)] == expected_card
+    assert RANKS[parse_action(reply)] == expected_card
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def test_rank_names(reply, expected_card):
 )
 def test_invalid_deciding_line_is_rejected_and_earlier_lines_are_not_used(ending):
     with pytest.raises(ValueError, match="is not just one card"):
-        parse_action(EARLIER_LINES + ending, ALL_RANKS)
+        parse_action(EARLIER_LINES + ending)
 
 
 @pytest.mark.parametrize(
@@ -66,4 +65,10 @@ def test_invalid_deciding_line_is_rejected_and_earlier_lines_are_not_used(ending
 )
 def test_error_names_the_cause(reply, message):
     with pytest.raises(ValueError, match=message):
-        parse_action(reply, [0, 3, 5, 11])
+        parse_action(reply, [rank != 10 for rank in range(13)])
+
+
+@pytest.mark.parametrize("mask", [[3, 11], [[True] * 13]])
+def test_ranks_or_a_batch_in_place_of_the_mask_are_rejected(mask):
+    with pytest.raises(TypeError, match="one game's action mask"):
+        parse_action("K", mask)

@@ -131,3 +131,25 @@ def test_commands_report_moves_played_at_random(cli, monkeypatch, command):
     if "analyze" in command:
         saved = json.loads(Path("analysis/analysis.json").read_text())
         assert f"{saved['answers']['played_at_random']:,}" == count and "100.0%" in output
+
+
+def test_batched_function_gets_all_prompts_and_then_only_the_retries():
+    batches = SharedList()
+
+    def ask(prompts):
+        batches.append(prompts)
+        return [None if index % 2 else prompt.split()[-1] for index, prompt in enumerate(prompts)]
+
+    games = create_batch_at_turn(Rules(), 0, num_games=8)
+    highest_ranks = 12 - games.observe()[1][:, ::-1].argmax(axis=1)
+    with count_replies(counts := Counter()):
+        games.ask(from_text(ask, batched=True), games.rng)
+    assert [*map(len, batches)] == [8, 4, 2] and batches[2][1].startswith(batches[0][7])
+    assert (games.get_moves()[:7, 0] == highest_ranks[:7]).all()
+    assert counts == {"decisions": 8, "asked_again": 6, "played_at_random": 1}
+
+
+@pytest.mark.parametrize("ask", [lambda prompts: "K", lambda prompts: prompts[1:]])
+def test_batched_function_must_return_a_reply_for_each_prompt(ask):
+    with pytest.raises(EntrantError, match=r"must return a list of \d+ replies"):
+        arena([from_text(ask, batched=True), "greedy"], games=60)

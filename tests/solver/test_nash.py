@@ -11,7 +11,7 @@ from steal_pile_agents.policies.statistical_tests import matches_probabilities
 from steal_pile_agents.solver import deal, deal_policy
 from steal_pile_agents.solver.nash import Nash
 from steal_pile_agents.solver.run import SolverRun
-from steal_pile_env import Games, Rules
+from steal_pile_env import Rules
 
 RULES = Rules(num_ranks=4, hand_size=3)
 
@@ -89,25 +89,13 @@ def test_probabilities_do_not_depend_on_batch_or_cache(monkeypatch):
     nash, batches = load("nash", RULES), [observe_history(turn, 8) for turn in range(12)]
     expected = np.vstack([nash.probabilities(*batch) for batch in batches])
     observations, masks = map(np.vstack, zip(*batches, strict=True))
-    monkeypatch.setattr(deal_policy, "_MAX_CACHED_BYTES", 0)
+    monkeypatch.setattr(deal_policy, "_MAX_RECENT_BYTES", 0)
+    monkeypatch.setattr(deal_policy, "_MAX_RESTRICTED_BYTES", 0)
     clone = pickle.loads(pickle.dumps(Nash(nash.table)))
     actual = clone.probabilities(observations.astype(np.float32), masks.astype(np.int8))
     np.testing.assert_array_equal(actual, expected)
-    assert len(clone._cache) == 1
+    assert len(clone._recent.entries) == len(clone._restricted.entries) == 1
     assert (expected[~masks] == 0).all() and expected.sum(axis=1) == pytest.approx(1)
-
-
-def test_each_deal_is_solved_once_for_each_seat(monkeypatch):
-    nash, starts = Nash(load("nash", RULES).table), []
-    solve_deal = nash.solve_deal
-    monkeypatch.setattr(
-        nash, "solve_deal", lambda *args: starts.append(args[1]) or solve_deal(*args)
-    )
-    games = Games(RULES, 20, seed=0)
-    games.reset()
-    while not games.done:
-        games.ask(nash, games.rng)
-    assert len(starts) == len(set(starts)) > 20
 
 
 @pytest.mark.slow

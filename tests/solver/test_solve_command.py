@@ -87,7 +87,7 @@ def replace_header(arrays, **changes):
         (lambda arrays: replace_header(arrays, environment_version=9), "environment version 9"),
         (lambda arrays: {"header": np.array({}, object)}, "Object arrays cannot be loaded"),
         (lambda arrays: {"bounds_1": arrays["bounds_1"][1:]}, "level 1 do not fit"),
-        (lambda arrays: {"bounds_1": arrays["bounds_1"] / 2}, "bounds_1 has dtype float64"),
+        (lambda arrays: {"bounds_1": arrays["bounds_1"] / 2}, "arrays of level 1 do not fit"),
         (lambda arrays: {"patterns_2": arrays["patterns_2"] + 100}, "level 2 do not fit"),
     ],
 )
@@ -102,7 +102,7 @@ def test_truncated_or_modified_file_is_rejected(tmp_path):
     content = STORED_TABLE.read_bytes()
     for damaged in b"", content[:2000], content[:2000] + b"x" + content[2001:]:
         (tmp_path / "values.npz").write_bytes(damaged)
-        with pytest.raises(ValueError, match="is corrupt or is not a value table"):
+        with pytest.raises(ValueError, match="is corrupt or has another format"):
             load_table(tmp_path / "values.npz")
 
 

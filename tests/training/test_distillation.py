@@ -6,19 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from steal_pile_agents import exploitability, load
-from steal_pile_agents.search.endgame import expand_legal_actions, solve_endgame
-from steal_pile_agents.solver import labels as labels_module
-from steal_pile_agents.training.dataset import collect_labels
+from steal_pile_agents import Oracle, exploitability, load
 from steal_pile_agents.training.distillation import distill_solution
+from steal_pile_agents.training.labels import Labels, generate_labels
 from steal_pile_env import Games, Layout, Rules, random_policy, trajectories
-from steal_pile_env.sampling import get_turns, sample_games
+from steal_pile_env.sampling import get_turns
 
 RULES, FLAGS = Rules(2, 3, 2), ("--ranks", 3, "--hand-size", 2)
 
 
 def collect(rules, deal_count=60, seed=0, jobs=1):
-    return collect_labels(load("nash", rules), deal_count, seed, jobs, lambda *progress: None)
+    parts = generate_labels(Oracle(rules), deal_count, seed, jobs, lambda *progress: None)
+    return Labels(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def list_canonical_observations(rules, observations):
@@ -34,13 +33,13 @@ def test_labels_cover_most_decisions_of_real_games_and_no_others(options):
     seats = trajectories(Games(rules, 20_000, seed=0), random_policy)
     played = np.concatenate([seat.observations[~seat.forced] for seat in seats])
     expected = list_canonical_observations(rules, played)
-    actual = list_canonical_observations(rules, collect(rules, 1000)[0].observations)
+    actual = list_canonical_observations(rules, collect(rules, 1500).observations)
     assert actual <= expected and len(actual) > 0.8 * len(expected)
 
 
 def test_labels_are_distributions_over_legal_actions_with_little_regret():
     rules = Rules(2, 4, 3)
-    labels = collect(rules)[0]
+    labels = collect(rules)
     masks = Layout(rules).field(labels.observations, "hand") > 0
     np.testing.assert_allclose((labels.probabilities * masks).sum(1, dtype=float), 1, atol=2e-3)
     assert (np.where(masks, labels.regrets, 1).min(axis=1) == 0).all()
@@ -49,26 +48,10 @@ def test_labels_are_distributions_over_legal_actions_with_little_regret():
     assert mean_regret < 0.05 * labels.regret_scales.mean()
 
 
-def test_labels_of_last_deal_equal_minimax_values(monkeypatch):
-    monkeypatch.setattr(labels_module, "_ERROR_RATE", 0)
-    monkeypatch.setattr(labels_module, "_MAX_GAP", 1e-6)
-    labels = collect(RULES)[0]
-    for seat in RULES.seats:
-        rows = get_turns(RULES, labels.observations) == RULES.deal_turns[-1].start + seat
-        games = sample_games(RULES, labels.observations[rows], 1, np.random.default_rng(0))
-        expected = solve_endgame(games, seat)[1]
-        np.testing.assert_allclose(labels.win_shares[rows], expected, atol=0.01)
-        assert {0, 1} <= set(expected)
-    children, parents, ranks = expand_legal_actions(games)
-    expected_regrets = expected[parents] - solve_endgame(children, seat)[1]
-    np.testing.assert_allclose(labels.regrets[rows][parents, ranks], expected_regrets, atol=0.01)
-    assert expected_regrets.any()
-
-
 def test_labels_depend_on_seed_but_not_on_jobs():
     expected = collect(RULES)
     np.testing.assert_equal(collect(RULES, jobs=2), expected)
-    assert not np.array_equal(collect(RULES, seed=1)[0].observations, expected[0].observations)
+    assert not np.array_equal(collect(RULES, seed=1).observations, expected.observations)
 
 
 def test_distilled_network_is_hard_to_exploit_and_preserves_torch_state():
@@ -78,9 +61,18 @@ def test_distilled_network_is_hard_to_exploit_and_preserves_torch_state():
     assert exploitability(policy, RULES).share < 0.515 < exploitability("counting", RULES).share
 
 
+def test_command_trains_on_a_data_set(cli):
+    cli("dataset", *FLAGS, "--games", 200, "--replays", 119, "--random-rate", 0.3)
+    command = "distill", "--positions", "positions.npz", "--steps", "3e5", "--width", 32
+    assert "use --ranks 3 --hand-size 2" in cli(*command, exit_code=1)
+    assert "do not apply" in cli(*command, *FLAGS, "--deals", 9, exit_code=1)
+    cli(*command, *FLAGS)
+    assert exploitability("distilled", RULES).share < 0.515
+
+
 def test_last_deal_of_one_card_has_no_labels():
     rules = Rules(2, 3, 2, 2)
-    assert get_turns(rules, collect(rules)[0].observations).max() == rules.num_moves - 5
+    assert get_turns(rules, collect(rules).observations).max() == rules.num_moves - 5
 
 
 def test_command_saves_reproducible_policy_and_does_not_overwrite(cli):

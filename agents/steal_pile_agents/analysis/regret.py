@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from os import PathLike
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,21 +20,16 @@ from steal_pile_env.policy import check_policy_rules
 from steal_pile_env.utils import Array, validate_option
 
 from ..loading.loader import PolicySpec, resolve_policy
-from ..loading.solutions import load_nash
 from ..policies.features import Features
 from ..tournament.arena import get_default_name
 from ..tournament.match import Entrant, play_match
 from ..utils.parallel import ProgressCallback
 from ..utils.replies import count_replies
+from .oracle import MIN_REGRET, Oracle
 from .regret_report import POSITION_TYPES, Analysis, Mistake
-from .shards import map_shards
-from .solved_moves import MIN_REGRET
+from .shards import count_decks, map_shards, split_decks
 
-if TYPE_CHECKING:
-    from ..solver.nash import Nash
-    from ..solver.responder import Responder
-
-DEFAULT_GAME_COUNT = 400
+DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT = 400, 5
 
 
 class _Scores(NamedTuple):
@@ -54,7 +49,7 @@ def analyze_policy(
     games: int = DEFAULT_GAME_COUNT,
     seed: int = 0,
     jobs: int | None = None,
-    keep: int = 5,
+    keep: int = DEFAULT_MISTAKE_COUNT,
     solution: str | PathLike[str] | None = None,
     name: str | None = None,
     on_progress: ProgressCallback = lambda completed, total: None,
@@ -84,10 +79,11 @@ def analyze_policy(
     name = name or get_default_name(policy)
     entrant = name, resolve_policy(policy, rules)
     check_policy_rules(entrant[1], rules)
-    evaluate = partial(_analyze_shard, entrant, load_nash(rules, solution), keep)
+    shards = split_decks(rules, count_decks(games))
+    evaluate = partial(_analyze_shard, entrant, Oracle(rules, solution), keep)
     with count_replies(answers := Counter[str]()):
         parts, mistakes = zip(
-            *map_shards(evaluate, rules, games, seed, jobs, on_progress), strict=True
+            *map_shards(evaluate, rules, shards, seed, jobs, on_progress), strict=True
         )
     scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
     return Analysis(
@@ -105,12 +101,9 @@ def analyze_policy(
 
 
 def _analyze_shard(
-    entrant: Entrant, nash: Nash, keep: int, dealt_games: Games
+    entrant: Entrant, oracle: Oracle, keep: int, dealt_games: Games
 ) -> tuple[_Scores, list[Mistake]]:
-    from ..solver.responder import create_nash_responder
-
-    entrants: list[Entrant] = [entrant, ("nash", nash)]
-    responder = create_nash_responder(nash)
+    entrants: list[Entrant] = [entrant, ("nash", oracle.nash)]
     shape = dealt_games.num_games, dealt_games.rules.num_moves
     types = np.zeros((*shape, len(POSITION_TYPES)), bool)
     scores = _Scores(
@@ -120,8 +113,8 @@ def _analyze_shard(
     for seat, seating in enumerate([(0, 1), (1, 0)]):
         games = play_match(dealt_games, entrants, seating).games
         scores.win_shares[:] += games.win_shares[:, seat]
-        best_ranks = _score_moves(responder, dealt_games.copy(), games.get_moves(), seat, scores)
-        scores.surpluses[:] += responder.sum_surpluses(dealt_games, games.get_moves(), seat)
+        best_ranks = _score_moves(oracle, dealt_games.copy(), games.get_moves(), seat, scores)
+        scores.surpluses[:] += oracle.nash.sum_surpluses(dealt_games, games.get_moves(), seat)
         names = tuple(entrants[index][0] for index in seating)
         regrets = scores.regrets * (np.arange(shape[1]) % 2 == seat)
         worst = np.unravel_index(np.argsort(-regrets, axis=None, kind="stable")[:keep], shape)
@@ -138,18 +131,17 @@ def _analyze_shard(
     return scores, _select_worst(mistakes, keep)
 
 
-def _score_moves(
-    responder: Responder, games: Games, moves: Array, seat: int, scores: _Scores
-) -> Array:
+def _score_moves(oracle: Oracle, games: Games, moves: Array, seat: int, scores: _Scores) -> Array:
     """Replay `moves` in `games`, and write the regrets of `seat`. Return its best ranks."""
-    best_ranks, rows = np.zeros(moves.shape, int), np.arange(len(moves))
+    best_ranks = np.zeros(moves.shape, int)
     for turn, ranks in enumerate(moves.T):
         if games.seat == seat:
             observations, masks = games.observe(observation="history")
-            values = responder.evaluate_actions(observations)
-            best_ranks[:, turn] = values.argmax(axis=1)
-            scores.regrets[:, turn] = values.max(axis=1) - values[rows, ranks]
-            scores.max_regrets[:, turn] = values.max(axis=1) - values.min(1, initial=1, where=masks)
+            rows = np.flatnonzero(masks.sum(axis=1) > 1)
+            regrets = oracle.evaluate(observations[rows], beliefs=False).regrets
+            best_ranks[rows, turn] = (regrets == 0).argmax(axis=1)
+            scores.regrets[rows, turn] = regrets[np.arange(len(rows)), ranks[rows]]
+            scores.max_regrets[rows, turn] = np.nanmax(regrets, axis=1)
             scores.position_types[:, turn] = _classify_positions(games.rules, observations, masks)
         games.step(ranks)
     return best_ranks

@@ -22,7 +22,7 @@ from ..tournament.arena import get_default_name
 from ..tournament.match import Entrant, play_match
 from ..utils.intervals import Estimate
 from ..utils.parallel import ProgressCallback
-from .shards import map_shards
+from .shards import count_decks, map_shards, split_decks
 
 if TYPE_CHECKING:
     from ..solver.nash import Nash
@@ -66,17 +66,18 @@ def estimate_exploitability(
             "the per-deal best response needs a policy that reads the summary, treats all ranks "
             "alike and is not a per-game mixture. steal-pile analyze measures any policy"
         )
+    shards = split_decks(rules, count_decks(games))
     evaluate = partial(_respond_in_shard, get_default_name(policy), opponent, nash)
-    shares = np.concatenate([*map_shards(evaluate, rules, games, seed, jobs, on_progress)])
+    shares = np.concatenate([*map_shards(evaluate, rules, shards, seed, jobs, on_progress)])
     # The sample may have missed a deck in which the policy loses a game that it should have won.
     return Estimate.from_values(shares, min(shares.min(), 0.5), max(shares.max(), 1))
 
 
 def _respond_in_shard(name: str, opponent: Opponent, nash: Nash, dealt_games: Games) -> Array:
     """Return each deck's estimate of the responder's win share."""
-    from ..solver.responder import create_responder
+    from ..solver.responder import Responder
 
-    responder = create_responder(opponent, nash.table.midpoints)
+    responder = Responder(opponent, nash.table.midpoints)
     shares = np.full(dealt_games.num_games, 0.5)
     entrants: list[Entrant] = [("the best response", responder), (name, opponent.policy)]
     for seat, seating in enumerate([(0, 1), (1, 0)]):

@@ -11,7 +11,20 @@ from steal_pile_env.utils import escape_control_characters
 
 from ..policies.errors import EntrantError
 from ..utils.replies import count_replies
-from . import advise, analyze, arena, distill, exact, exploit, play, replay, solve, suite, train
+from . import (
+    advise,
+    analyze,
+    arena,
+    dataset,
+    distill,
+    exact,
+    exploit,
+    play,
+    replay,
+    solve,
+    suite,
+    train,
+)
 
 app = typer.Typer(
     help="Train, compare, play and analyze agents for the card game Steal Pile.",
@@ -23,7 +36,7 @@ app = typer.Typer(
 )
 for command in (
     *(train.train, arena.arena, exploit.exploit, exact.exact, solve.solve, analyze.analyze),
-    *(distill.distill, play.play, advise.advise, replay.replay),
+    *(dataset.dataset, distill.distill, play.play, advise.advise, replay.replay),
 ):
     app.command()(command)
 app.add_typer(suite.app, name="suite")

@@ -11,10 +11,13 @@ from steal_pile_env.utils import Array
 
 from ..analysis.move_evaluation import MoveEvaluation, MoveEvaluator
 from ..analysis.position_parser import parse_position
+from ..analysis.solved_moves import SolvedMoveEvaluator
+from ..loading.solutions import has_solution
 from ..utils.tables import TextTable
 from .console import print_table
-from .options import SeedOption, add_rule_options
+from .options import SeedOption, SolutionOption, add_rule_options
 
+SOLUTION_TITLE = "From the game's solution, against perfect play"
 _HEADER = ["play", "win share", "regret"]
 SamplesOption = Annotated[
     int, typer.Option(help="Number of samples of the hidden cards, where moves are rolled out.")
@@ -63,6 +66,7 @@ def advise(
     ] = None,
     samples: SamplesOption = 1500,
     seed: SeedOption = 0,
+    solution: SolutionOption = None,
 ) -> None:
     """Rank the legal moves of a position by win share."""
     rng = np.random.default_rng(seed)
@@ -71,4 +75,10 @@ def advise(
     observations = parse_position(
         rules, *position, policy=evaluator.policy, num_samples=samples, rng=rng
     )
-    print_move_evaluations(evaluator, observations, rng)
+    moves = None
+    if solution or (has_solution(rules) and len(observations) == 1):
+        moves = SolvedMoveEvaluator(rules, solution).evaluate_summary(observations)
+    if moves:
+        print_exact_moves(SOLUTION_TITLE, moves)
+    else:
+        print_move_evaluations(evaluator, observations, rng)

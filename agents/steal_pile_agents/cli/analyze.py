@@ -4,15 +4,17 @@ import shlex
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from steal_pile_env import Rules
 from steal_pile_env.utils import write_files
 
-from ..analysis.regret import DEFAULT_GAME_COUNT, analyze_policy
-from ..analysis.regret_report import OUTPUT_PATTERNS, REGRET_CAVEAT, Analysis
+from ..analysis.labeled_positions import resolve_positions
+from ..analysis.position_analysis import analyze_positions
+from ..analysis.regret import DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT, analyze_policy
+from ..analysis.regret_report import OUTPUT_PATTERNS, REGRET_CAVEAT
 from ..loading.loader import load
 from ..utils.locking import lock_output_directory
 from ..utils.outputs import slugify
@@ -25,6 +27,10 @@ from .options import POLICIES_ARGUMENT, JobsOption, SeedOption, SolutionOption, 
 def analyze(
     rules: Rules,
     policies: Annotated[list[str], POLICIES_ARGUMENT],
+    positions: Annotated[
+        str | None,
+        typer.Option(help="Score these positions instead of games: test-v1, or a data set's file."),
+    ] = None,
     games: Annotated[
         int, typer.Option(help="Number of games for each policy.")
     ] = DEFAULT_GAME_COUNT,
@@ -34,13 +40,22 @@ def analyze(
         Path | None,
         typer.Option(file_okay=False, help="Output directory for JSON, a plot and records."),
     ] = None,
-    keep: Annotated[int, typer.Option(help="Number of worst decisions to list and save.")] = 5,
+    keep: Annotated[
+        int, typer.Option(help="Number of worst decisions to list and save.")
+    ] = DEFAULT_MISTAKE_COUNT,
     solution: SolutionOption = None,
 ) -> None:
     """Measure the regret of each decision against the solution of a two-player game."""
-    analyses = list[Analysis]()
+    analyses: list[Any] = []
+    run: Any = partial(analyze_policy, rules=rules, games=games, keep=keep, solution=solution)
+    if positions is not None:
+        if (games, keep, solution) != (DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT, None):
+            raise ValueError(
+                "--games, --keep and --solution do not apply to --positions: omit them"
+            )
+        run = partial(analyze_positions, positions=resolve_positions(positions, rules))
+    run = partial(run, seed=seed, jobs=jobs)
     loaded_policies = [load(name, rules) for name in policies]  # fails before the first analysis
-    run = partial(analyze_policy, games=games, seed=seed, jobs=jobs, keep=keep, solution=solution)
     directories = [f"{number}-{slugify(name)}" for number, name in enumerate(policies, 1)]
     directories = directories if len(policies) > 1 else ["."]
     patterns = [f"{directory}/{name}" for directory in directories for name in OUTPUT_PATTERNS]
@@ -48,31 +63,31 @@ def analyze(
         try:
             for name, policy in zip(policies, loaded_policies, strict=True):
                 with track_progress(name) as update_progress:
-                    analyses.append(run(policy, rules, name=name, on_progress=update_progress))
+                    analyses.append(run(policy, name=name, on_progress=update_progress))
         finally:
             _save_and_print(dict(zip(directories, analyses, strict=False)), out)
     if len(analyses) > 1:
-        _print_differences(analyses)
+        _print_differences(analyses, "position" if positions else "deck")
     print_message(REGRET_CAVEAT)
     if out:
         print_message(f"Saved in {out}")
-    if out and (mistakes := analyses[0].mistakes):
+    if out and not positions and (mistakes := analyses[0].mistakes):
         command = ["steal-pile", "replay", f"{out / directories[0]}/mistakes/01.json", "--review"]
         command += ["--seat", f"seat:{mistakes[0].turn % 2}"]
         command += ["--solution", f"{solution}"] if solution else []
         print_message(f"To see the worst decision, run: {shlex.join(command)}")
 
 
-def _print_differences(analyses: list[Analysis]) -> None:
+def _print_differences(analyses: list[Any], unit: str) -> None:
     rows = [
         [first.name, second.name, f"{first.estimate_difference(second):.4f}"]
         for first, second in combinations(analyses, 2)
     ]
     header = ["first", "second", "first minus second (95% interval)"]
-    print_table(TextTable("Differences in win share, paired by deck", header, rows))
+    print_table(TextTable(f"Differences in win share, paired by {unit}", header, rows))
 
 
-def _save_and_print(analyses: dict[str, Analysis], out: Path | None) -> None:
+def _save_and_print(analyses: dict[str, Any], out: Path | None) -> None:
     """Save all analyses or none, so that a failed command can be repeated. Then print them."""
     try:
         if out:  # Save before printing, which fails if stdout is a closed pipe.

@@ -22,8 +22,16 @@ def distill(
         Path, typer.Option(file_okay=False, help="Output directory for the policy.")
     ] = Path("distilled"),
     deals: Annotated[
-        int, typer.Option(parser=parse_count, metavar="COUNT", help="Number of deals to solve.")
-    ] = DISTILL_DEAL_COUNT,
+        int | None,
+        typer.Option(
+            parser=parse_count,
+            metavar="COUNT",
+            help=f"Number of deals to solve.  [default: {DISTILL_DEAL_COUNT}]",
+        ),
+    ] = None,
+    positions: Annotated[
+        Path | None, typer.Option(help="Train on this file from steal-pile dataset instead.")
+    ] = None,
     steps: Annotated[
         int,
         typer.Option(parser=parse_count, metavar="COUNT", help="Number of decisions to train on."),
@@ -42,6 +50,7 @@ def distill(
             distill_solution(
                 rules,
                 deals=deals,
+                positions=positions,
                 steps=steps,
                 width=width,
                 seed=seed,
@@ -51,7 +60,7 @@ def distill(
                 on_progress=lambda stage, *work: update_progress(*work, stage),
             )
     except KeyboardInterrupt:
-        print_message("Interrupted. Nothing was saved.")
+        print_message("Interrupted. Nothing was saved. steal-pile dataset can save the labels.")
         raise
     flags = [format_rule_flags(rules), f"--solution {quote(str(solution))}" if solution else ""]
     command = " ".join(filter(None, ["steal-pile analyze", quote(str(path)), *flags]))

@@ -25,7 +25,7 @@ from ..policies.errors import ErrorContextWrapper
 from ..policies.prompts import format_rules
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
-from .advise import print_exact_moves, print_move_evaluations
+from .advise import SOLUTION_TITLE, print_exact_moves, print_move_evaluations
 from .console import print_cards, print_message, print_table, print_view
 from .options import SolutionOption, add_dataclass_options, get_explicit_options
 
@@ -119,15 +119,9 @@ def _create_hint_printer(
     get_evaluator = cache(partial(SolvedMoveEvaluator, rules, solution))  # loading takes seconds
     if solution:
         get_evaluator()  # Fail before the game.
-
-    def print_hint(record: Record) -> None:
-        if record.game().observe()[1].sum() == 1:
-            print_message("You have only one rank to play.")
-        else:
-            moves = get_evaluator().evaluate_position(record, len(record.moves))
-            print_exact_moves("From the game's solution, against perfect play", moves)
-
-    return print_hint
+    return lambda record: print_exact_moves(
+        SOLUTION_TITLE, get_evaluator().evaluate_turn(record, len(record.moves))
+    )
 
 
 def _print_help(rules: Rules) -> None:

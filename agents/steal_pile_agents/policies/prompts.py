@@ -1,21 +1,34 @@
 """Language model prompts that describe the rules and a `history` observation."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from steal_pile_env import Rules
 from steal_pile_env.cards import RANKS, format_rank_counts
-from steal_pile_env.game import layout_of
+from steal_pile_env.game import layout_of, validate_rules
 from steal_pile_env.utils import Array
 
 
-def format_prompt(rules: Rules, observation: Array) -> str:
-    return f"{format_rules(rules)}\n\n{_format_observation(rules, observation)}"
+def format_prompt(observation: Array, rules: Rules | None = None) -> str:
+    """Return a prompt with the rules, the position and a request for the line `Answer: CARD`.
+
+    Args:
+        observation: The current player's "history" observation (size,).
+        rules: The rules of the game. Defaults to `Rules()`.
+
+    Raises:
+        ValueError: If `observation` is not one "history" observation under `rules`.
+    """
+    rules, size = validate_rules(rules), layout_of(validate_rules(rules), "history").size
+    if np.shape(observation) != (size,):
+        raise ValueError(
+            f"observation must have shape ({size},), got {np.shape(observation)}: pass one "
+            "observation of the type 'history', and the rules of its game"
+        )
+    return f"{format_rules(rules)}\n\n{_format_observation(rules, np.asarray(observation, int))}"
 
 
-def format_answer_request(legal_ranks: Iterable[int]) -> str:
-    cards = ", ".join(RANKS[rank] for rank in legal_ranks)
+def format_answer_request(mask: Array) -> str:
+    cards = ", ".join(RANKS[rank] for rank in np.flatnonzero(mask))
     return f'End your reply with the line "Answer: CARD", where CARD is one of: {cards}'
 
 
@@ -73,6 +86,6 @@ def _format_observation(rules: Rules, observation: Array) -> str:
             ),
             f"Cards not yet dealt: {fields['stock_size']}",
             f"Your hand: {format_rank_counts(fields['hand'])}",
-            f"Which card do you play? {format_answer_request(np.flatnonzero(fields['hand']))}",
+            f"Which card do you play? {format_answer_request(fields['hand'])}",
         ]
     )

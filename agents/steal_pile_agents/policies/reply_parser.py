@@ -4,6 +4,9 @@ One line decides: the last that contains `Answer:`, or else the last line of the
 """
 
 import re
+from typing import Any
+
+import numpy as np
 
 from steal_pile_env.cards import RANKS, SUIT_SYMBOLS
 
@@ -25,13 +28,15 @@ _MARKUP = re.compile(
 _LABEL = re.compile(r"answer ?:")
 
 
-def parse_action(reply: str, legal_ranks: list[int]) -> int:
-    """Return the rank that `reply` chooses.
+def parse_action(reply: str, mask: Any = None) -> int:
+    """Return the rank that `reply` chooses. `mask` (num_ranks,) marks the legal ones, if passed.
 
     Raises:
-        ValueError: If the deciding line is not one card, or the rank is illegal. The message is
-            sent to the model in the retry prompt.
+        ValueError: If the deciding line is not one card, or the rank is illegal. The message can be
+            sent to the model.
     """
+    if mask is not None and (np.ndim(mask) != 1 or np.max(mask) > 1):
+        raise TypeError(f"mask must be one game's action mask of shape (num_ranks,), got {mask}")
     lines = _REASONING.sub("", reply.lower()).strip().splitlines() or [""]
     lines = [" ".join(_MARKUP.sub(" ", line).split()) for line in lines]
     _, *answers = _LABEL.split("\n".join(lines))
@@ -42,6 +47,7 @@ def parse_action(reply: str, legal_ranks: list[int]) -> int:
         choice = lines[-1]
     if not (match := _CHOICE.fullmatch(choice.strip())):
         raise ValueError(f"its {'answer' if answers else 'last line'} is not just one card")
-    if (rank := _RANK_BY_NAME[match[1]]) not in legal_ranks:
+    rank = _RANK_BY_NAME[match[1]]
+    if mask is not None and rank not in np.flatnonzero(mask):
         raise ValueError(f"you hold no {RANKS[rank]}")
     return rank

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from steal_pile_env import Policy, Rules
-from steal_pile_env.game import layout_of, validate_rules
+from steal_pile_env.game import validate_rules
 from steal_pile_env.policy import RulesAwarePolicy
 from steal_pile_env.utils import Array, validate_option
 
@@ -19,7 +21,13 @@ from .reply_parser import parse_action
 _MAX_ATTEMPTS = 3
 
 
-def from_text(ask: Callable[[str], str], rules: Rules | None = None, threads: int = 1) -> Policy:
+def from_text(
+    ask: Callable[[Any], Any],
+    rules: Rules | None = None,
+    threads: int = 1,
+    *,
+    batched: bool = False,
+) -> Policy:
     """Create a policy from a function that replies to a text prompt, such as a language model.
 
     Each prompt contains the rules, the visible cards, the move history and the legal cards. Forced
@@ -34,6 +42,8 @@ def from_text(ask: Callable[[str], str], rules: Rules | None = None, threads: in
             environments and `trajectories` replace them with the rules of their game.
         threads: The maximum number of concurrent calls to `ask`, from 1 to 1024. Concurrent calls
             belong to different games.
+        batched: If true, `ask` takes a list of prompts and returns a list of replies. Each seat
+            then uses one copy for all games, and `threads` must be 1.
 
     Returns:
         A policy `(observation, mask, rng) -> actions`, with a "history" `observation` int8 of
@@ -44,9 +54,8 @@ def from_text(ask: Callable[[str], str], rules: Rules | None = None, threads: in
         TypeError: If `rules` is not a `Rules`.
         ValueError: If `threads` is not an integer from 1 to 1024.
     """
-    return TextPolicy(
-        ask, validate_rules(rules), validate_option("threads", threads, range(1, 1025))
-    )
+    threads = validate_option("threads", threads, range(1, 2 if batched else 1025))
+    return TextPolicy(ask, validate_rules(rules), threads, batched)
 
 
 class TextPolicy(PerGamePolicy, RulesAwarePolicy):
@@ -54,42 +63,42 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
 
     observation = "history"
 
-    def __init__(self, ask: Callable[[str], str], rules: Rules, num_threads: int) -> None:
+    def __init__(self, ask: Any, rules: Rules, num_threads: int, is_batched: bool) -> None:
         super().__init__(ask, "text")
-        self.rules, self.num_threads = rules, num_threads
+        self.rules, self.num_threads, self.is_batched = rules, num_threads, is_batched
 
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
-        actions, copies = sample_uniform_action(mask, rng), self.get_copies(len(mask))
-        games = np.flatnonzero(mask.sum(axis=1) > 1)
-        inputs = [copies[game] for game in games], np.asarray(observation[games], np.int8)
-        with ThreadPoolExecutor(self.num_threads) as pool:
-            map_function = pool.map if self.num_threads > 1 else map
-            results = list(map_function(self._query_with_retries, *inputs))
-        for game, (rank, attempt_count) in zip(games, results, strict=True):
-            actions[game] = actions[game] if rank is None else rank
+        actions, games = sample_uniform_action(mask, rng), np.flatnonzero(mask.sum(axis=1) > 1)
+        first_prompts = {game: format_prompt(observation[game], self.rules) for game in games}
+        prompts, prompt_count = first_prompts, 0
+        for _ in range(_MAX_ATTEMPTS):
+            replies = dict(zip(prompts, self._ask_all(prompts, len(mask)), strict=True))
+            prompts, prompt_count = {}, prompt_count + len(replies)
+            for game, reply in replies.items():
+                try:
+                    actions[game] = parse_action(reply, mask[game] > 0)
+                except ValueError as error:
+                    reason = f"Your answer {reply[-200:]!r} cannot be used: {error}."
+                    request = format_answer_request(mask[game])
+                    prompts[game] = f"{first_prompts[game]}\n\n{reason} {request}"
+        if count := len(games):
             add_replies(
-                decisions=1, asked_again=attempt_count - 1, played_at_random=int(rank is None)
+                decisions=count, asked_again=prompt_count - count, played_at_random=len(prompts)
             )
         return actions
 
-    def _query_with_retries(
-        self, ask: Callable[[str], str], observation: Array
-    ) -> tuple[int | None, int]:
-        """Return the selected rank, or None if all attempts fail, and the number of attempts."""
-        prompt = format_prompt(self.rules, observation)
-        retry_prompt = ""
-        legal_ranks = np.flatnonzero(
-            layout_of(self.rules, "history").field(observation, "hand")
-        ).tolist()
-        for attempt_count in range(1, _MAX_ATTEMPTS + 1):
-            reply = ask(prompt + retry_prompt)
+    def _ask_all(self, prompts: dict[Any, str], num_games: int) -> list[str]:
+        """Return the replies to `prompts`, whose keys are the indices of their games."""
+        if self.is_batched and prompts:
+            replies = self.get_copies(1)[0]([*prompts.values()])
+            if not isinstance(replies, list | tuple) or len(replies) != len(prompts):
+                raise TypeError(f"ask must return a list of {len(prompts)} replies, one per prompt")
+        else:
+            copies = [self.get_copies(num_games)[game] for game in prompts]
+            with ThreadPoolExecutor(self.num_threads) as pool:
+                map_function = pool.map if self.num_threads > 1 else map
+                replies = [*map_function(call, copies, prompts.values())]
+        for reply in replies:
             if not isinstance(reply, str | None):
                 raise TypeError(f"ask must return str or None, got {type(reply).__name__}")
-            try:
-                return parse_action(reply or "", legal_ranks), attempt_count
-            except ValueError as error:
-                retry_prompt = (
-                    f"\n\nYour answer {(reply or '')[-200:]!r} cannot be used: {error}. "
-                    + format_answer_request(legal_ranks)
-                )
-        return None, _MAX_ATTEMPTS
+        return [reply or "" for reply in replies]

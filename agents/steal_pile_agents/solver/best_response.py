@@ -17,7 +17,7 @@ from .deal import DealSolver
 from .limits import check_exact_limits
 from .opponents import AsymmetryError, Opponent
 from .payoffs import Payoffs
-from .responder import create_responder
+from .responder import Responder
 from .states import StateSpace
 from .strategies import StrategyReader
 from .whole_game import respond_to_histories
@@ -85,7 +85,7 @@ def solve_best_response(
         member.checks_symmetry = False
     values = [*map(induction.create_continuation, range(len(induction.levels)))]
     lower, upper = induction.compute_game_bounds()
-    return BestResponse(create_responder(opponent, values), opponent, (upper, 1 - lower))
+    return BestResponse(Responder(opponent, values), opponent, (upper, 1 - lower))
 
 
 def _respond_to_batch(opponent: Opponent, batch: Batch) -> Array:

@@ -39,6 +39,7 @@ class _Pass(NamedTuple):
     is_learning: bool  # otherwise, the seat plays a best response
     regret_decay: Any
     sum_decay: Any
+    error_rate: Any  # added to each probability of the opponent
 
 
 class _Leaves(NamedTuple):
@@ -51,7 +52,7 @@ class _Leaves(NamedTuple):
 
 @kernel(
     "void(Tuple((i8[:, :, ::1], i4[::1], f4[::1], i8[:, ::1])), i8[::1], UniTuple(f4[::1], 2), "
-    "f4[::1], f4[:, ::1], Tuple((b1, i8, i8, i8, i8)))"
+    "f4[::1], f4[:, ::1], Tuple((b1, i8, i8, i8, i8, f8)))"
 )
 def run_passes(
     tree: Any, block_starts: Array, matrices: Any, strategy: Array, state: Array, schedule: Any
@@ -64,12 +65,12 @@ def run_passes(
         matrices: The payoff matrix of each seat.
         strategy: The probability of each action.
         state: The reach, value, regret and summed reach of each entry.
-        schedule: Whether to learn, the first seat, the number of passes, and the number of
-            iterations in the regrets and in the sums. A pass that does not learn is a best
-            response, and changes only the reach and values.
+        schedule: Whether to learn, the first seat, the number of passes, the number of
+            iterations in the regrets and in the sums, and the opponent's error rate. A pass that
+            does not learn is a best response, and changes only the reach and values.
     """
     segments, parents, weights, leaf_starts = tree
-    is_learning, first_seat, pass_count, regret_age, sum_age = schedule
+    is_learning, first_seat, pass_count, regret_age, sum_age, error_rate = schedule
     pointers = get_pointer(parents), get_pointer(weights), get_pointer(strategy)
     reach, values = get_pointer(state[0]), get_pointer(state[1])
     buffers = pointers + (reach, values, get_pointer(state[2]), get_pointer(state[3]))  # noqa: RUF005
@@ -78,7 +79,8 @@ def run_passes(
         seat, iteration = (first_seat + number) % 2, number // 2 + 1
         regret_decay = broadcast(1 - 1 / (1 + (regret_age + iteration) ** 1.5))
         sum_decay = broadcast((1 - 1 / (sum_age + iteration)) ** 3)
-        current = _Pass(*(buffers + (is_learning, regret_decay, sum_decay)))  # noqa: RUF005
+        options = is_learning, regret_decay, sum_decay, broadcast(error_rate)
+        current = _Pass(*(buffers + options))
         leaves = _Leaves(*(starts + (get_pointer(block_starts), get_pointer(matrices[seat]))))  # noqa: RUF005
         _propagate_reach(current, segments[1 - seat])
         if seat and segments.shape[1] > 1:
@@ -108,7 +110,8 @@ def _take_actions(current: _Pass, start: int, stop: int, offset: int, shift: int
     """Compute the reach of the action at `offset` from each entry. The reach is at `shift`."""
     for entry in range(start, stop, WIDTH):
         action = entry + offset
-        reach = load(current.reach, entry + shift) * load(current.strategy, action)
+        probability = load(current.strategy, action) + current.error_rate
+        reach = load(current.reach, entry + shift) * probability
         store(current.reach, action + shift, reach)
         if current.is_learning:
             total = load(current.sums, action) * current.sum_decay + reach

@@ -22,7 +22,7 @@ _ROUNDINGS_PER_CARD = 25
 CONVERGENCE_EXPONENT = 0.6  # the iterations that a gap needs are proportional to gap ** -0.6
 _ITERATION_SCALE = 0.06  # the gap after one iteration, in that model
 MAX_ITERATIONS = 100_000
-_ERROR_RATE, _ERROR_ITERATIONS = 0.05, 16
+_ERROR_RATE, _ERROR_ITERATIONS = 0.02, 16
 _MAX_FIRST_ITERATIONS, _COLD_START_ITERATIONS = 12, 4
 
 
@@ -32,14 +32,6 @@ class Certificate(NamedTuple):
     lower: float  # against seat 1's best response
     upper: float  # against seat 0's best response
     gap: float  # the part of `upper - lower` that more iterations can remove
-
-
-class ActionValues(NamedTuple):
-    """What some seats win by their best responses to a strategy. The arrays are (tree.size,)."""
-
-    response_shares: list[float]  # seat 0's win share, for each responding seat
-    win_shares: Array  # of each action, for its seat. NaN if the opponent never leads to it
-    probabilities: Array  # of each entry under the strategy, if both seats responded
 
 
 def estimate_iterations(gap: float | Array) -> Any:
@@ -87,13 +79,29 @@ class DealSolver:
         Each seat learns from the bounds that favor it, which are those that its best response uses.
         """
         matrices = payoffs.matrices[UPPER], payoffs.matrices[LOWER]
-        return self._run_until(payoffs, matrices, lambda _: gap, max_iterations)
+        target = min(estimate_iterations(gap), _MAX_FIRST_ITERATIONS)
+        target += _COLD_START_ITERATIONS * (self._sum_age == 0)
+        # The solution for a nearby pile size is worth about this many iterations.
+        self._regret_age, self._sum_age = min(self._regret_age, 16), min(self._sum_age, 3)
+        return self._run_until(payoffs, matrices, lambda _: gap, 0, target, max_iterations)
+
+    def learn_from_errors(self, payoffs: Payoffs) -> None:
+        """Start CFR against an opponent who sometimes makes a random move.
+
+        CFR never updates a decision that the opponent does not reach. Without this, the strategy
+        would attain its bound but fail to punish many mistakes.
+        """
+        self.reset()
+        matrices = (payoffs.matrices[LOWER],) * 2
+        self._run_passes(payoffs, matrices, self._strategy, 0, 2 * _ERROR_ITERATIONS, _ERROR_RATE)
+        self._regret_age = _ERROR_ITERATIONS
 
     def solve_to_bound(self, payoffs: Payoffs, seat: int, bound: float, gap: float) -> bool:
-        """Run CFR until the gap is at most `gap`, and the strategy of `seat` attains `bound`.
+        """Continue CFR until the gap is at most `gap`, and the strategy of `seat` attains `bound`.
 
         For seat 0, `bound` is a lower bound and both seats learn from the lower bounds; for seat 1,
-        they are upper bounds. That game is zero-sum, so CFR converges to its value.
+        they are upper bounds. That game is zero-sum, so CFR converges to its value. The two games
+        are so similar that the second seat needs few more iterations.
 
         Returns:
             Whether `bound` was attained.
@@ -106,9 +114,9 @@ class DealSolver:
             return np.inf if margin < 0 else min(gap, max(margin - inherited, _FLOAT32_ERROR))
 
         matrices = (payoffs.matrices[UPPER if seat else LOWER],) * 2
-        self._learn_from_errors(payoffs, matrices)
         get_gap = (lambda _: gap) if is_trivial else get_target_gap
-        lower, upper, _ = self._run_until(payoffs, matrices, get_gap, MAX_ITERATIONS)
+        total, target = self._sum_age, self._sum_age or _ERROR_ITERATIONS
+        lower, upper, _ = self._run_until(payoffs, matrices, get_gap, total, target, MAX_ITERATIONS)
         return is_trivial or (upper - bound if seat else bound - lower) <= _FLOAT32_ERROR
 
     def compute_best_response(self, payoffs: Payoffs, seat: int, strategy: Array) -> float:
@@ -116,52 +124,38 @@ class DealSolver:
         return self._respond(payoffs, payoffs.matrices[::-1], seat, strategy)
 
     def evaluate_actions(
-        self, payoffs: Payoffs, pile_size: int, strategy: Array, seats: tuple[int, ...]
-    ) -> ActionValues:
-        """Return the values of the actions of `seats`, with the best play after each."""
+        self, payoffs: Payoffs, strategy: Array, seats: tuple[int, ...]
+    ) -> tuple[Array, dict[int, float]]:
+        """Let each of `seats` respond to `strategy`. This overwrites the matrices of `payoffs`.
+
+        Returns:
+            Each action's win share for its seat (tree.size,), with the best play after it, or NaN
+            if the opponent never leads to it; and `compute_best_response` by seat.
+        """
+        shares = {seat: self.compute_best_response(payoffs, seat, strategy) for seat in seats}
+        win_shares = self.values.copy()
         payoffs.fill_weights()
         for seat in seats:
             self.compute_best_response(payoffs, seat, strategy)
-        weights = self.values.copy()
-        payoffs.fill(pile_size)
-        response_shares = [self.compute_best_response(payoffs, seat, strategy) for seat in seats]
         with np.errstate(all="ignore"):
-            win_shares = self.values / weights  # of seat 1
+            win_shares /= self.values  # of seat 1
         first_seat_shares = win_shares[: self.tree.layers[1][0].start]
         np.subtract(1, first_seat_shares, out=first_seat_shares)
-        probabilities = np.abs(weights) / self._deal_count * self._reach
-        return ActionValues(response_shares, win_shares, probabilities)
-
-    def _learn_from_errors(self, payoffs: Payoffs, matrices: tuple[Array, ...]) -> None:
-        """Start CFR against an opponent who sometimes makes a random move.
-
-        CFR never updates a decision that the opponent does not reach. Without this, the strategy
-        would attain its bound but fail to punish many mistakes.
-        """
-        self.reset()
-        seat_slices = [slice(layers[0].start, layers[-1].stop) for layers in self.tree.layers]
-        errors = _ERROR_RATE * self.tree.uniform_strategy  # regrets need no normalized reach
-        for _ in range(_ERROR_ITERATIONS):
-            for seat, opponent_slice in enumerate(seat_slices[::-1]):
-                saved = self._strategy[opponent_slice].copy()
-                self._strategy[opponent_slice] += errors[opponent_slice]
-                self._run_passes(payoffs, matrices, self._strategy, seat, 1)
-                self._strategy[opponent_slice] = saved
-            self._regret_age += 1
+        return win_shares, shares
 
     def _run_until(
         self,
         payoffs: Payoffs,
         matrices: tuple[Array, ...],
         get_target_gap: Callable[[Certificate], float],
+        total: int,
+        target: float,
         max_iterations: int,
     ) -> Certificate:
-        """Run CFR with a few certificates, since each one costs about an iteration."""
-        first_gap = get_target_gap(Certificate(0, 1, 1))
-        total, target = 0, min(estimate_iterations(first_gap), _MAX_FIRST_ITERATIONS)
-        target += _COLD_START_ITERATIONS * (self._sum_age == 0)
-        # The solution for a nearby pile size is worth about this many iterations.
-        self._regret_age, self._sum_age = min(self._regret_age, 16), min(self._sum_age, 3)
+        """Run CFR from `total` iterations to `target`, and further if the gap is too large.
+
+        There are few certificates, since each one costs about an iteration.
+        """
         while True:
             count = min(ceil(target), max_iterations) - total
             self._run_passes(payoffs, matrices, self._strategy, 0, 2 * count)
@@ -187,10 +181,17 @@ class DealSolver:
         return 1 - abs(total) / self._deal_count
 
     def _run_passes(
-        self, payoffs: Payoffs, matrices: tuple[Array, ...], strategy: Array, seat: int, count: int
+        self,
+        payoffs: Payoffs,
+        matrices: tuple[Array, ...],
+        strategy: Array,
+        seat: int,
+        count: int,
+        error_rate: float = 0.0,
     ) -> None:
         """Learn if `strategy` is the current one, and otherwise respond to it."""
-        schedule = strategy is self._strategy, seat, count, self._regret_age, self._sum_age
+        ages = self._regret_age, self._sum_age
+        schedule = strategy is self._strategy, seat, count, *ages, error_rate
         run_passes()(
             self.tree.kernel_arrays, payoffs.block_starts, matrices, strategy, self._state, schedule
         )

@@ -2,31 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from threading import RLock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from steal_pile_env.game import layout_of, pack_nibble
+from steal_pile_env import Games
+from steal_pile_env.game import layout_of
 from steal_pile_env.utils import Array
 
 from ..policies.action_sampling import sample_from_probabilities
-from .hands import compute_run_starts
-from .layers import Layer
+from .payoffs import Continuation
 from .positions import Positions
 from .shapes import compute_shapes
+from .solution import DealSolution, Lookup, MissingNodeError, Query
 from .states import StateSpace
 from .tree import Tree
 
-_MAX_CACHED_BYTES = 2**29
-_BYTES_PER_LAYER = 2000  # of Python objects
+_MAX_RECENT_BYTES, _MAX_RESTRICTED_BYTES = 2**27, 3 * 2**27
 _cache_lock = RLock()  # copies of a policy share its cache, and may run in several threads
 
 
 class DealStart(NamedTuple):
-    """A seat and the state at the start of a deal."""
+    """The state at the start of a deal, and the seats for which to solve it."""
 
-    seat: int
+    seats: tuple[int, ...]
     deal: int
     pile_size: int  # of seat 0
     codes: tuple[int, ...]  # the normalized pattern
@@ -36,35 +38,49 @@ class DealStart(NamedTuple):
         return np.array(self.codes, np.uint8)
 
 
-class DealSolution(NamedTuple):
-    """What a policy computed for one seat in one deal."""
-
-    layers: list[Layer]  # of that seat
-    action_scores: Array  # for the entries of `layers`
-    surplus: float  # the seat's win share minus the state's value, if the policy computes it
-
-    def count_bytes(self) -> int:
-        index_bytes = (60 * len(x.node_starts) + 3 * x.positions.nbytes for x in self.layers)
-        return self.action_scores.nbytes + sum(index_bytes) + _BYTES_PER_LAYER * len(self.layers)
+def compute_surpluses(
+    start: DealStart, shares: dict[int, float], level: Continuation
+) -> dict[int, float]:
+    """Return what each seat gains over the state's value, from seat 0's win share in `shares`."""
+    bounds = level.find_bounds(start.pattern, start.pile_size)
+    return {seat: (share - bounds[1 - seat]) * (1 - 2 * seat) for seat, share in shares.items()}
 
 
-class Lookup(NamedTuple):
-    """The parts of the solutions that apply to some positions."""
+class _Cache:
+    """Solutions in the order of their last use, each with its last query."""
 
-    scores: Array  # (games, ranks): of the merged action; 0 for a rank that is not in the hand
-    rank_counts: Array  # (games, ranks): the ranks that the merged action stands for
-    surpluses: Array  # (games,)
+    def __init__(self) -> None:
+        self.entries, self.byte_count = OrderedDict[DealStart, tuple[DealSolution, Any]](), 0
+
+    def pop(self, start: DealStart) -> DealSolution | None:
+        solution, _ = self.entries.pop(start, (None, None))
+        self.byte_count -= solution.byte_count if solution else 0
+        return solution
+
+    def add(self, start: DealStart, solution: DealSolution, query: Any, limit: int) -> list[Any]:
+        """Add an entry, and return the entries that were evicted to make room for it."""
+        evicted = []
+        while self.entries and self.byte_count + solution.byte_count > limit:
+            evicted.append(self.entries.popitem(last=False))
+            self.byte_count -= evicted[-1][1][0].byte_count
+        self.entries[start] = solution, query
+        self.byte_count += solution.byte_count
+        return evicted
 
 
 class DealPolicy(ABC):
-    """A stateless policy. It keeps recent solutions in a cache, which its copies share."""
+    """A stateless policy. Its copies share a cache of solutions.
+
+    When a solution is no longer recent, the cache keeps only the part that its last games can still
+    reach, so that a large batch solves each deal once.
+    """
 
     observation = "history"
+    solves_both_seats = False
 
     def __init__(self, space: StateSpace) -> None:
         self.space, self.rules = space, space.rules
-        self._cache = OrderedDict[DealStart, DealSolution]()
-        self._cached_bytes = 0
+        self._recent, self._restricted = _Cache(), _Cache()
 
     def __copy__(self) -> Self:
         return self
@@ -73,15 +89,14 @@ class DealPolicy(ABC):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": OrderedDict(), "_cached_bytes": 0}
+        return vars(self) | {"_recent": _Cache(), "_restricted": _Cache()}
 
     @abstractmethod
-    def solve_deal(self, tree: Tree, start: DealStart) -> tuple[Array, float]:
-        """Return a score for each action of `start.seat`, of shape (tree.size,), and a surplus."""
+    def solve_deal(self, start: DealStart) -> DealSolution: ...
 
     @abstractmethod
-    def compute_position_probabilities(self, positions: Positions) -> Array:
-        """Return the probabilities (games, ranks)."""
+    def compute_weights(self, lookup: Lookup) -> Array:
+        """Return the unnormalized probabilities (games, ranks)."""
 
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
         return sample_from_probabilities(self.probabilities(observation, mask), rng)
@@ -100,67 +115,63 @@ class DealPolicy(ABC):
             probabilities[has_choice] = self.compute_position_probabilities(positions)
         return probabilities
 
-    def look_up(self, positions: Positions) -> Lookup:
-        """Solve the deals of `positions`, and return the results for their actions."""
-        deals, depths = np.divmod(positions.turns, len(self.rules.deal_turns[0]))
-        patterns = self.space.normalize_patterns(positions.patterns)
-        groups = defaultdict[tuple[int, DealStart], list[int]](list)
-        keys = np.column_stack([depths, deals, positions.pile_sizes, patterns]).tolist()
-        for row, (depth, deal, pile_size, *codes) in enumerate(keys):
-            groups[depth, DealStart(depth % 2, deal, pile_size, (*codes,))].append(row)
-        labels = self.space.sort_ranks(positions.patterns).argsort()
-        shape = positions.hands.shape
-        result = Lookup(np.zeros(shape), np.ones(shape, int), np.zeros(shape[0]))
-        # Cached solutions go first, since a large batch would otherwise evict each before its use.
-        for depth, start in sorted(groups, key=lambda key: key[1] not in self._cache):
-            rows, solution = np.array(groups[depth, start]), self.get_solution(start)
-            result.surpluses[rows] = solution.surplus
-            if depth < len(self.rules.deal_turns[start.deal]) - 2:  # the last cards are forced
-                games, ranks = positions.hands[rows].nonzero()
-                actions, result.rank_counts[rows[games], ranks] = _find_actions(
-                    solution.layers,
-                    labels[rows],
-                    positions.moves[rows, :depth],
-                    positions.hands[rows],
-                )
-                result.scores[rows[games], ranks] = solution.action_scores[
-                    actions - solution.layers[0].start
-                ]
-        return result
+    def compute_position_probabilities(self, positions: Positions) -> Array:
+        """Return the probabilities (games, ranks) in `positions`, which are not forced."""
+        weights = np.empty(positions.hands.shape)
+        for start, rows in self.group_rows(positions):
+            weights[rows] = self.compute_weights(self.look_up(start, positions.take(rows)))
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def get_solution(self, start: DealStart, tree: Tree | None = None) -> DealSolution:
-        """Return the solution from the cache, or compute it. Passing its `tree` saves time."""
+    def sum_surpluses(self, dealt_games: Games, moves: Array, seat: int) -> Array:
+        """Return each game's total surplus for `seat`, over the deals that `moves` lead to."""
+        games, totals = dealt_games.copy(), np.zeros(len(moves))
+        for turn, ranks in enumerate(moves.T):
+            if turn == self.rules.get_deal_turns(turn).start + seat:
+                observations = games.observe(observation="history")[0]
+                positions = Positions.from_observations(self.rules, observations)
+                for start, rows in self.group_rows(positions):
+                    with _cache_lock:
+                        solution = self._pop_solution(start)
+                        self._store_solution(start, solution, None)
+                    totals[rows] += solution.surpluses[seat]
+            games.step(ranks)
+        return totals
+
+    def group_rows(self, positions: Positions) -> Iterator[tuple[DealStart, Array]]:
+        """Yield the rows of each start and turn. Those of one start are consecutive."""
+        groups = defaultdict[DealStart, dict[int, list[int]]](lambda: defaultdict(list))
+        patterns = self.space.normalize_patterns(positions.patterns)
+        keys = np.column_stack([positions.turns, positions.pile_sizes, patterns]).tolist()
+        for row, (turn, pile_size, *codes) in enumerate(keys):
+            seats = (0, 1) if self.solves_both_seats else (turn % 2,)
+            deal = turn // len(self.rules.deal_turns[0])
+            groups[DealStart(seats, deal, pile_size, (*codes,))][turn].append(row)
+        # Cached solutions go first, since a large batch would otherwise evict each before its use.
+        caches = self._recent.entries, self._restricted.entries
+        for start in sorted(groups, key=lambda start: [start not in cache for cache in caches]):
+            yield from ((start, np.array(rows)) for _, rows in sorted(groups[start].items()))
+
+    def look_up(self, start: DealStart, positions: Positions) -> Lookup:
+        """Return the scores in `positions`: a group of `group_rows`, before the last two moves."""
+        moves = positions.moves[:, : positions.turns[0] % len(self.rules.deal_turns[0])]
+        labels = self.space.sort_ranks(positions.patterns).argsort()
         with _cache_lock:
-            if (solution := self._cache.pop(start, None)) is None:
-                tree = tree or self.create_tree(start)
-                layers, (scores, surplus) = tree.layers[start.seat], self.solve_deal(tree, start)
-                solution = DealSolution(
-                    layers, scores[layers[0].start : layers[-1].stop].copy(), surplus
-                )
-                self._cached_bytes += solution.count_bytes()
-                while self._cache and self._cached_bytes > _MAX_CACHED_BYTES:
-                    self._cached_bytes -= self._cache.popitem(last=False)[1].count_bytes()
-            self._cache[start] = solution
-        return solution
+            solution = self._pop_solution(start)
+            query = Query.create(solution.shape, labels, moves, positions.hands)
+            with suppress(MissingNodeError):
+                lookup = solution.look_up(query)
+                self._store_solution(start, solution, query)
+                return lookup
+            return self.look_up(start, positions)  # solves the deal again
 
     def create_tree(self, start: DealStart) -> Tree:
         hand_size = len(self.rules.deal_turns[start.deal]) // 2
         return Tree(compute_shapes(start.pattern[None], hand_size, self.space.is_symmetric)[0])
 
+    def _pop_solution(self, start: DealStart) -> DealSolution:
+        return self._recent.pop(start) or self._restricted.pop(start) or self.solve_deal(start)
 
-def _find_actions(
-    layers: list[Layer], labels: Array, moves: Array, hands: Array
-) -> tuple[Array, Array]:
-    """Return `Layer.find_actions` for the ranks in `hands`. `labels` maps ranks to the tree's."""
-    games, nodes = np.arange(len(labels)), np.zeros(len(labels), np.intp)
-    layer, run_starts = layers[0], compute_run_starts(labels.shape[1])
-    for ranks, child in zip(moves.T, layers[1:], strict=False):
-        # The tree plays the first rank of the run, so the two exchange their labels.
-        played = labels[games, ranks]
-        first = run_starts[layer.nodes.get_run_masks(nodes), played]
-        labels = np.where(labels == first[:, None], played[:, None], labels)
-        labels[games, ranks] = first
-        layer, nodes = child, child.nodes.find_children(nodes, first)
-    indices = layer.hands.find_words(pack_nibble(hands, labels).sum(axis=1))
-    games, ranks = hands.nonzero()
-    return layer.find_actions(nodes[games], indices[games], labels[games, ranks])
+    def _store_solution(self, start: DealStart, solution: DealSolution, query: Any) -> None:
+        for key, (evicted, last) in self._recent.add(start, solution, query, _MAX_RECENT_BYTES):
+            if last:
+                self._restricted.add(key, evicted.restrict(last), None, _MAX_RESTRICTED_BYTES)

@@ -48,12 +48,6 @@ class Nodes(NamedTuple):
         moves = pack_nibble(self.moves[parents], 1) | ranks
         return Nodes(parents, ranks, moves, groups[order], group_unseen, group_run_masks)
 
-    def find_children(self, parents: Array, ranks: Array) -> Array:
-        """Return the index of each node that follows a node of the previous depth by a rank."""
-        children = np.zeros((self.parents.max() + 1, self.ranks.max() + 1), np.intp)
-        children[self.parents, self.ranks] = np.arange(len(self.parents))
-        return np.asarray(children[parents, ranks])
-
 
 class Entries(NamedTuple):
     """A layer's entries, without the padding and the actions."""

@@ -12,14 +12,15 @@ from steal_pile_env.utils import Array
 from ..utils.flags import format_rule_flags
 from ..utils.parallel import limit_blas_threads
 from .deal import DealSolver
-from .deal_policy import DealPolicy, DealStart
+from .deal_policy import DealPolicy, DealStart, compute_surpluses
 from .payoffs import Payoffs
-from .positions import Positions
 from .run import SolverRun
+from .solution import DealSolution, Lookup
 from .states import StateSpace
 from .table import ValueTable, load_table
-from .tree import Tree
 
+# Action values assume this probability of a random move, so that beliefs exist after any move.
+ERROR_RATE = 1e-5
 _MAX_GAP = 0.001  # within a deal, even if the table's bounds for an unlikely state are looser
 _REMEDY = "create the value table again with steal-pile solve"
 
@@ -27,11 +28,14 @@ _REMEDY = "create the value table again with steal-pile solve"
 class Nash(DealPolicy):
     """Plays, in each deal, a strategy that guarantees the table's bound for its seat.
 
+    One solution serves both seats. Its scores are each action's probability, and its win share
+    against this policy.
+
     Attributes:
         table: The `ValueTable`.
     """
 
-    depends_only_on_deal = True
+    depends_only_on_deal = solves_both_seats = True
 
     def __init__(self, table: ValueTable, source: tuple[Any, ...] | None = None) -> None:
         super().__init__(StateSpace(table.rules))
@@ -41,24 +45,37 @@ class Nash(DealPolicy):
         """Pickle a reference if possible, so that a worker loads the table once for all tasks."""
         return (create_nash, self._source) if self._source else (Nash, (self.table,))
 
-    def solve_deal(self, tree: Tree, start: DealStart) -> tuple[Array, float]:
-        level, continuation = self.table.continuations[start.deal : start.deal + 2]
-        bound = level.find_bounds(start.pattern, start.pile_size)[start.seat]
+    def solve_deal(self, start: DealStart) -> DealSolution:
+        tree, continuation = self.create_tree(start), self.table.continuations[start.deal + 1]
         payoffs = Payoffs(self.rules, tree, start.pattern, start.pile_size, continuation)
         payoffs.fill(start.pile_size)
         solver = DealSolver(tree)
         with limit_blas_threads():
-            if not solver.solve_to_bound(payoffs, start.seat, bound, _MAX_GAP):
+            strategy = self._attain_bounds(solver, payoffs, start)
+            payoffs.fill(start.pile_size, self.table.midpoints[start.deal + 1].bounds)
+            opponent = (1 - ERROR_RATE) * strategy + ERROR_RATE * tree.uniform_strategy
+            win_shares, shares = solver.evaluate_actions(payoffs, opponent, start.seats)
+        surpluses = compute_surpluses(start, shares, self.table.midpoints[start.deal])
+        return DealSolution.from_tree(tree, (strategy, win_shares), surpluses)
+
+    def _attain_bounds(self, solver: DealSolver, payoffs: Payoffs, start: DealStart) -> Array:
+        """Return a strategy in which each seat attains its bound."""
+        bounds = self.table.continuations[start.deal].find_bounds(start.pattern, start.pile_size)
+        strategy = np.zeros_like(solver.average)
+        solver.learn_from_errors(payoffs)
+        for seat, (bound, layers) in enumerate(zip(bounds, solver.tree.layers, strict=True)):
+            if not solver.solve_to_bound(payoffs, seat, bound, _MAX_GAP):
                 raise ValueError(
-                    f"no strategy of seat {start.seat} attains the bound {bound:.5f} in deal "
+                    f"no strategy of seat {seat} attains the bound {bound:.5f} in deal "
                     f"{start.deal} with pattern {start.pattern.tolist()} and pile size "
                     f"{start.pile_size}: {_REMEDY}"
                 )
-        return solver.average, np.nan
+            entries = slice(layers[0].start, layers[-1].stop)
+            strategy[entries] = solver.average[entries]
+        return strategy
 
-    def compute_position_probabilities(self, positions: Positions) -> Array:
-        scores, rank_counts, _ = self.look_up(positions)
-        return np.asarray((weights := scores / rank_counts) / weights.sum(axis=1, keepdims=True))
+    def compute_weights(self, lookup: Lookup) -> Array:
+        return np.asarray(np.nan_to_num(lookup.scores[0]) / lookup.rank_counts)
 
     def check_table(self, state_count: int, rng: np.random.Generator) -> None:
         """Solve random states of each deal for both seats. Raise `ValueError` at a wrong bound."""
@@ -72,10 +89,7 @@ class Nash(DealPolicy):
             raise ValueError(f"the values at the start or the end of the game are wrong: {_REMEDY}")
         for deal, level in enumerate(self.table.levels[:-1]):
             for row, pile_size in rng.choice(np.argwhere(level.is_possible), state_count).tolist():
-                start = DealStart(0, deal, pile_size, (*level.patterns[row],))
-                tree = self.create_tree(start)
-                for seat in self.rules.seats:
-                    self.solve_deal(tree, start._replace(seat=seat))
+                self.solve_deal(DealStart((0, 1), deal, pile_size, (*level.patterns[row],)))
 
 
 @lru_cache(maxsize=4)

@@ -78,14 +78,14 @@ class Payoffs:
         self._terms = terms[:term_count]
         self.matrices = np.empty(size, np.float32), np.empty(size, np.float32)
 
-    def fill(self, pile_size: int) -> None:
-        _sum_terms()(self._terms, self._bounds, pile_size, *self.matrices)
+    def fill(self, pile_size: int, bounds: Array | None = None) -> None:
+        """Write the matrices from the continuation's bounds, or from others of the same shape."""
+        bounds = self._bounds if bounds is None else bounds.reshape(-1)
+        _sum_terms()(self._terms, bounds, pile_size, *self.matrices)
 
     def fill_weights(self) -> None:
         """Write the matrices of a game that seat 1 always wins, which are the cards' weights."""
-        _sum_terms()(
-            self._terms, np.zeros(len(self._bounds), np.float32), self._pile_size, *self.matrices
-        )
+        self.fill(self._pile_size, np.zeros(len(self._bounds), np.float32))
 
 
 class _Path(NamedTuple):

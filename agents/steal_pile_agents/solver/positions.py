@@ -24,29 +24,52 @@ class Positions(NamedTuple):
 
     @classmethod
     def from_observations(cls, rules: Rules, observations: Array) -> Self:
-        """Decode "history" observations (games, size)."""
+        """Decode "history" observations (games, size). Raise `ValueError` if one is impossible."""
         layout = layout_of(rules, "history")
         turns = layout.get_turn(observations)
         fields = layout.split(np.asarray(observations, np.int64))
-        _check_fields(rules, turns, fields)
+        _check_rows(_is_playable(rules, turns, fields))
         ranks = np.arange(1, rules.num_ranks + 2)  # no card has the last, for the capturer's column
         table = (fields["opening"][..., None] == ranks).sum(axis=1)
-        patterns = np.ascontiguousarray(encode_rank(table, table, 0), np.uint8)
-        moves, deal_length = np.ascontiguousarray(fields["moves"] - 1), len(rules.deal_turns[0])
-        first_turns, pile_sizes = turns - turns % deal_length, np.empty(len(turns), np.int64)
-        _replay_moves()(pack_rules(rules), moves, first_turns, patterns, pile_sizes)
+        moves, deal_length = fields["moves"] - 1, len(rules.deal_turns[0])
+        first_turns = turns - turns % deal_length
+        start = play_moves(rules, encode_rank(table, table, 0), 0 * turns, moves, first_turns)
         deal_turns = np.minimum(first_turns[:, None] + np.arange(deal_length), rules.num_moves - 1)
-        return cls(
-            patterns, pile_sizes, turns, np.take_along_axis(moves, deal_turns, 1), fields["hand"]
-        )
+        deal_moves = np.take_along_axis(moves, deal_turns, 1)
+        patterns, pile_sizes = play_moves(rules, *start, deal_moves, turns - first_turns)
+        expected_patterns, expected_sizes = encode_states(fields)
+        _check_rows((patterns == expected_patterns).all(axis=1) & (pile_sizes == expected_sizes))
+        return cls(*start, turns, deal_moves, fields["hand"])
+
+    def take(self, rows: Array) -> Positions:
+        return Positions(*(column[rows] for column in self))
 
 
-def _check_fields(rules: Rules, turns: Array, fields: dict[str, Array]) -> None:
-    """Reject an observation that no game has, since the kernels do not check their indices."""
+def encode_states(fields: dict[str, Array]) -> tuple[Array, Array]:
+    """Return the current patterns and seat 0's pile sizes, from the fields of observations."""
+    owners = (fields["seat"][:, None] + np.arange(2)) % 2  # the seat of each player
+    tops = (fields["tops"] * (1 + owners[:, None])).sum(axis=2)
+    capturers = (fields["last_capturer"] * (1 + owners)).sum(axis=1)
+    patterns = np.column_stack([encode_rank(fields["seen"], fields["table"], tops), capturers])
+    return patterns, fields["pile_sizes"][owners == 0]
+
+
+def play_moves(
+    rules: Rules, patterns: Array, pile_sizes: Array, moves: Array, move_counts: Array
+) -> tuple[Array, Array]:
+    """Return the patterns and seat 0's pile sizes after the first `move_counts` of `moves`."""
+    states = np.array(patterns, np.uint8, order="C"), np.array(pile_sizes, np.int64)
+    inputs = (np.array(array, np.int64, order="C") for array in (moves, move_counts))
+    _play_moves()(pack_rules(rules), *inputs, *states)
+    return states
+
+
+def _is_playable(rules: Rules, turns: Array, fields: dict[str, Array]) -> Array:
+    """Return whether each history's cards add up, since the kernels do not check their indices."""
     cards = np.hstack([fields["opening"], fields["moves"]])
     seen = (cards[..., None] == np.arange(1, rules.num_ranks + 1)).sum(axis=1)
     hand_sizes = np.array([rules.get_hand_sizes(x)[x % 2] for x in range(rules.num_moves + 1)])
-    is_valid = (
+    return np.asarray(
         ((cards > 0) == (np.arange(cards.shape[1]) < rules.table_size + turns[:, None])).all(axis=1)
         & (seen.sum(axis=1) == rules.table_size + turns)
         & ((fields["hand"] >= 0) & (fields["hand"] + seen <= NUM_SUITS)).all(axis=1)
@@ -56,21 +79,24 @@ def _check_fields(rules: Rules, turns: Array, fields: dict[str, Array]) -> None:
         & (turns >= 0)
         & (turns < rules.num_moves)
     )
+
+
+def _check_rows(is_valid: Array) -> None:
     if not is_valid.all():
         raise ValueError(
-            "the observation is impossible for a current player under the policy's rules: pass "
-            "the unscaled 'history' observation of a game with the same rules"
+            f"observation {is_valid.argmin()} is impossible for a current player under these "
+            "rules: pass the unscaled 'history' observation of an unfinished game with the same "
+            "rules, from the seat whose turn it is"
         )
 
 
 @kernel("void(i8, i8[:, ::1], i8[::1], u1[:, ::1], i8[::1])")
-def _replay_moves(
+def _play_moves(
     packed_rules: int, moves: Array, move_counts: Array, patterns: Array, pile_sizes: Array
 ) -> None:
-    """Advance the opening `patterns` by `move_counts` moves, and write seat 0's pile sizes."""
     rules = unpack_rules(packed_rules, 2)
     for game in range(len(moves)):
-        state = create_state(rules, patterns[game], np.int64(0))
+        state = create_state(rules, patterns[game], pile_sizes[game])
         for turn in range(move_counts[game]):
             state = play_card(rules, state, moves[game, turn])
         write_pattern(state, patterns[game])

@@ -1,28 +1,24 @@
 """The value table of a solved game, and its file: a NumPy `.npz` archive without pickles."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
-from zipfile import ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_LZMA, ZIP_STORED
 
 import msgspec
 import numpy as np
 
 from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION
-from steal_pile_env.utils import (
-    Array,
-    CorruptFileError,
-    check_file_size,
-    decode_versioned,
-    report_corruption,
-    write_atomically,
-)
+from steal_pile_env.utils import Array, report_corruption
 
+from ..utils.archives import (
+    check_environment_version,
+    detect_corruption,
+    read_archive,
+    write_archive,
+)
 from .keys import compute_keys, create_index
 from .patterns import CODE_COUNT
 from .payoffs import Continuation
@@ -97,7 +93,7 @@ def save_table(table: ValueTable, path: Path) -> None:
         upper=table.upper,
         completed_tasks=table.completed_tasks,
     )
-    arrays = {"header": np.array(msgspec.json.encode(header))}
+    arrays = {}
     for number, level in enumerate(table.levels):
         order = np.lexsort(level.patterns.T[::-1])
         bounds = level.bounds[order][level.is_possible[order]]
@@ -105,64 +101,36 @@ def save_table(table: ValueTable, path: Path) -> None:
         arrays[f"is_possible_{number}"] = level.is_possible[order]
         arrays[f"bounds_{number}"] = np.rint(bounds * VALUE_SCALE).astype("<u2")
     compression = ZIP_LZMA if table.completed_tasks is None else ZIP_STORED
-    with ZipFile(buffer := BytesIO(), "w") as archive:
-        for name, array in arrays.items():
-            np.save(content := BytesIO(), array, allow_pickle=False)
-            archive.writestr(ZipInfo(f"{name}.npy"), content.getvalue(), compression)
-    write_atomically(path, buffer.getvalue())
+    write_archive(path, header, arrays, compression)
 
 
 @report_corruption("restore it, or delete it and run steal-pile solve again")
 def load_table(path: Path) -> ValueTable:
     """Read a table or a checkpoint. Raise `ValueError` if the file is not a valid one."""
-    check_file_size(path, _MAX_BYTES)
-    with path.open("rb") as file, _detect_corruption(path):
-        archive = ZipFile(BytesIO(file.read()))
-        if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-            raise BadZipFile(f"its content is over the limit of {_MAX_BYTES:,} bytes")
-        text = _read_array(archive, "header", "S").tobytes().decode(errors="replace")
-    header = decode_versioned(path, text, Header, FORMAT_VERSION)
-    if header.environment_version != ENVIRONMENT_VERSION:
-        raise ValueError(
-            f"{path} is for environment version {header.environment_version}, not "
-            f"{ENVIRONMENT_VERSION}: create it again with steal-pile solve"
-        )
-    with _detect_corruption(path):
+    header, arrays = read_archive(path, Header, FORMAT_VERSION, _MAX_BYTES)
+    check_environment_version(path, header.environment_version)
+    with detect_corruption(path):
         space = StateSpace(Rules().replace_options(**header.rules))
         turns = [*(deal.start for deal in space.rules.deal_turns), space.rules.num_moves]
-        levels = [_read_level(archive, space, number, turn) for number, turn in enumerate(turns)]
+        levels = [_read_level(arrays, space, number, turn) for number, turn in enumerate(turns)]
     return ValueTable(
         space.rules, header.tolerance, header.lower, header.upper, levels, header.completed_tasks
     )
 
 
-@contextmanager
-def _detect_corruption(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # zipfile, its decompressors and NumPy each raise several types
-        raise CorruptFileError(f"{path} is corrupt or is not a value table ({error})") from None
-
-
-def _read_array(archive: ZipFile, name: str, dtype: str) -> Array:
-    array = np.lib.format.read_array(BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-    if not array.dtype.str[1:].startswith(dtype):
-        raise BadZipFile(f"{name} has dtype {array.dtype}")
-    return array
-
-
-def _read_level(archive: ZipFile, space: StateSpace, number: int, turn: int) -> TableLevel:
+def _read_level(arrays: dict[str, Array], space: StateSpace, number: int, turn: int) -> TableLevel:
     """Read one level, and check the shapes and codes on which the kernels rely."""
-    patterns = _read_array(archive, f"patterns_{number}", "u1")
-    is_possible = _read_array(archive, f"is_possible_{number}", "b1")
-    stored_bounds = _read_array(archive, f"bounds_{number}", "u2")
+    patterns, is_possible, stored_bounds = (
+        arrays[f"{name}_{number}"] for name in ("patterns", "is_possible", "bounds")
+    )
     if (
-        patterns.shape[1:] != (space.rules.num_ranks + 1,)
+        [x.dtype.str for x in (patterns, is_possible, stored_bounds)] != ["|u1", "|b1", "<u2"]
+        or patterns.shape[1:] != (space.rules.num_ranks + 1,)
         or is_possible.shape != (len(patterns), space.rules.table_size + turn + 1)
         or stored_bounds.shape != (is_possible.sum(), 2)
         or patterns.max(initial=0) >= CODE_COUNT
     ):
-        raise BadZipFile(f"the arrays of level {number} do not fit the rules")
+        raise ValueError(f"the arrays of level {number} do not fit the rules")
     bounds = create_trivial_bounds(is_possible.shape)
     bounds[is_possible] = stored_bounds / VALUE_SCALE
     order = np.argsort(compute_keys(space.key_weights, patterns))

@@ -16,6 +16,8 @@ class SeedNamespace(IntEnum):
     ANALYSIS = 6
     DISTILLATION = 7
     WORKER = 8
+    DATASET = 9
+    TEST_SET = 10
 
 
 def create_seed_sequence(
