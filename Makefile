@@ -42,6 +42,7 @@ leaderboard: .venv/train
 exploitability: .venv/train
 	$(BIN)/python benchmarks/exploitability.py
 	$(BIN)/python benchmarks/solver.py
+	$(BIN)/python benchmarks/oracle.py
 
 learning: .venv/dev
 	$(BIN)/python benchmarks/learning.py
