@@ -9,56 +9,63 @@ from unittest.mock import patch
 import numpy as np
 from publishing import publish_tables, run_benchmarks
 
-from steal_pile_agents import Oracle, analyze_policy, analyze_positions, generate_positions, load
+from steal_pile_agents import Oracle, analyze_positions, generate_positions, load
 from steal_pile_agents.analysis.labeling import NoisyPolicy
 from steal_pile_agents.solver import nash
 from steal_pile_agents.utils.tables import TextTable
 from steal_pile_env import Games, Rules
 
-RULES = Rules()
-BATCH_SIZES = {1: 40, 150: 150}  # and the number of games
-BASELINES, BASELINE_GAME_COUNT = ["champion", "search", "counting", "greedy", "random"], 200
+STANDARD_RULES = Rules()
+SPEED_RUNS = [(STANDARD_RULES, 1), (STANDARD_RULES, 150), (Rules(2, 10, 3), 150)]  # batch sizes
+TIMED_GAME_COUNT = 150
+BASELINES = "expert", "champion", "counting", "greedy", "random"
 
 
-def observe_games(num_games: int) -> np.ndarray:
+def observe_games(rules: Rules) -> np.ndarray:
     """Return the observations (turns, games, size) of the champion with 15% random moves."""
-    games, policy = Games(RULES, num_games, seed=0), NoisyPolicy(load("champion", RULES), 0.15)
+    games, observations = Games(rules, TIMED_GAME_COUNT, seed=0), []
+    policy = NoisyPolicy(load("champion", rules), 0.15)
     games.reset()
-    observations = []
     while not games.done:
         observations.append(games.observe(observation="history")[0])
         games.ask(policy, games.rng)
     return np.array(observations)
 
 
-def create_empty_oracle() -> Oracle:
-    oracle = Oracle(RULES)
+def create_empty_oracle(rules: Rules) -> Oracle:
+    oracle = Oracle(rules)
     oracle.nash = nash.Nash(oracle.nash.table)
     return oracle
 
 
 def benchmark_speed() -> None:
     rows = []
-    Oracle(RULES).evaluate(observe_games(1)[:, 0])  # loads the table and the kernels
-    for batch_size, num_games in BATCH_SIZES.items():
-        oracle, observations = create_empty_oracle(), observe_games(num_games)
-        seconds = np.zeros(len(RULES.deal_turns))
-        for start in range(0, num_games, batch_size):
+    for rules, batch_size in SPEED_RUNS:
+        observations, oracle = observe_games(rules), create_empty_oracle(rules)
+        Oracle(rules).evaluate(observations[:, 0])  # loads the kernels
+        seconds = np.zeros(len(rules.deal_turns))
+        for start in range(0, TIMED_GAME_COUNT, batch_size):
             for turn, batch in enumerate(observations[:, start : start + batch_size]):
                 start_time = process_time()
                 oracle.evaluate(batch)
-                seconds[turn // len(RULES.deal_turns[0])] += process_time() - start_time
-        cells = (f"{x / num_games:.2f}" for x in (seconds.sum(), *seconds))
-        rows.append([f"{batch_size}", f"{num_games}", *cells])
-    header = ["batch size", "games", "whole game", *(f"deal {n}" for n in range(1, 7))]
-    title = "CPU seconds to evaluate both seats of a 52-card game, with one call for each turn"
+                seconds[turn // len(rules.deal_turns[0])] += process_time() - start_time
+        cells = (f"{x / TIMED_GAME_COUNT:.2f}" for x in (seconds.sum(), *seconds))
+        rows.append([f"{rules.num_cards}", f"{batch_size}", *cells])
+    header = ["cards", "batch size", "whole game", *(f"deal {n}" for n in range(1, 7))]
+    title = (
+        f"CPU seconds for both seats, with a call for each turn: mean of {TIMED_GAME_COUNT} games"
+    )
     publish_tables("oracle.md", "speed", TextTable(title, header, rows))
 
 
 def benchmark_accuracy() -> None:
     positions, rows = generate_positions("champion", games=100, deals=[5], jobs=-1), []
     with patch.object(nash, "_MAX_GAP", 1e-5):
-        regrets = create_empty_oracle().evaluate(positions.observations, beliefs=False).regrets
+        regrets = (
+            create_empty_oracle(STANDARD_RULES)
+            .evaluate(positions.observations, beliefs=False)
+            .regrets
+        )
     best_ranks = np.nanargmin(positions.regrets, axis=1)
     errors = {
         "largest change in an action's regret": np.nanmax(abs(regrets - positions.regrets), axis=1),
@@ -78,20 +85,15 @@ def benchmark_baselines() -> None:
     totals, by_level = [], []
     for name in BASELINES:
         analysis = analyze_positions(name, jobs=-1)
-        share = analyze_policy(name, RULES, games=BASELINE_GAME_COUNT, jobs=-1).share
-        estimates = f"{analysis.regret:.4f}", f"{analysis.mistake_rate:.1%}", f"{share:.3f}"
-        totals.append([name, *estimates])
+        totals.append([name, f"{analysis.regret:.4f}", f"{analysis.mistake_rate:.1%}"])
         *levels, _ = analysis.levels.items()
         by_level.append([name, *(f"{x['mistake_rate'].value:.1%}" for _, x in levels)])
-        print(*totals[-1], flush=True)
-    header = ["policy", "regret", "mistakes", f"win share in {BASELINE_GAME_COUNT} games"]
-    title = "Scores on test-v1, and in whole games against nash (95% intervals)"
-    level_header = ["policy", *(level for level, _ in levels)]
-    tables = (
-        TextTable(title, header, totals),
-        TextTable("Mistakes by level", level_header, by_level),
+    publish_tables(
+        "oracle.md",
+        "baselines",
+        TextTable("Scores on test-v1 (95% intervals)", ["policy", "regret", "mistakes"], totals),
+        TextTable("Mistakes by level", ["policy", *(level for level, _ in levels)], by_level),
     )
-    publish_tables("oracle.md", "baselines", *tables)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,18 @@
-"""Describe the bundled solutions and time nash, and analyze policies against them.
+"""Describe the bundled solutions, and analyze policies against them.
 
-Usage: python benchmarks/solver.py [results] [nash] [regret] [response]
+Usage: python benchmarks/solver.py [results] [regret] [response]
 """
 
 from math import ceil, floor
-from time import perf_counter
 
-import numpy as np
 from publishing import publish_tables, run_benchmarks
 
 from steal_pile_agents import analyze_policy, estimate_exploitability, load
 from steal_pile_agents.loading.solutions import BUNDLED_TABLES, TABLES_DIRECTORY
-from steal_pile_agents.solver.nash import Nash
 from steal_pile_agents.solver.shapes import count_information_sets
 from steal_pile_agents.utils.tables import TextTable
-from steal_pile_env import Game, Rules
+from steal_pile_env import Rules
 
-TIMED_GAMES = 200
 RULES_BY_DECK_SIZE = {28: Rules(2, 7, 3), 40: Rules(2, 10, 3), 52: Rules()}
 REGRET_RUNS = [(52, "champion", 400), (40, "champion", 2000), (40, "counting", 2000)]
 RESPONSE_RUNS = [(28, "counting", 4000), (40, "champion", 2000), (52, "champion", 1000)]
@@ -38,32 +34,6 @@ def describe_tables() -> None:
         )
     header = ["cards", "information sets", "states", "value", "a best response wins at most", "MB"]
     publish_tables("solver.md", "results", TextTable("The bundled solutions", header, rows))
-
-
-def time_moves(rules: Rules, seed: int) -> list[float]:
-    """Return the seconds of each move by nash in one game, starting without solved deals."""
-    nash, champion = Nash(load("nash", rules).table), load("champion", rules)
-    game, seconds = Game(rules, seed=seed), []
-    game.reset()
-    while not game.done:
-        start, is_timed = perf_counter(), game.seat == seed % 2
-        game.ask(nash if is_timed else champion, game.rng)
-        seconds += [perf_counter() - start] * is_timed
-    return seconds
-
-
-def benchmark_nash() -> None:
-    rows = []
-    for rules in BUNDLED_TABLES:
-        time_moves(rules, TIMED_GAMES)  # loads the table and the kernels
-        seconds = np.array([time_moves(rules, seed) for seed in range(TIMED_GAMES)])
-        rows.append([f"{rules.num_cards}", f"{seconds.sum(1).mean():.2f}", f"{seconds.max():.2f}"])
-    title = (
-        f"Seconds that nash takes on one core of the benchmark machine, in "
-        f"{TIMED_GAMES} games against the champion, each with an empty cache"
-    )
-    header = ["cards", "mean per game", "slowest move"]
-    publish_tables("solver.md", "nash", TextTable(title, header, rows))
 
 
 def benchmark_regret() -> None:
@@ -95,7 +65,6 @@ def benchmark_response() -> None:
 if __name__ == "__main__":
     run_benchmarks(
         results=describe_tables,
-        nash=benchmark_nash,
         regret=benchmark_regret,
         response=benchmark_response,
     )

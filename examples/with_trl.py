@@ -21,7 +21,7 @@ MODEL_ID = "HuggingFaceTB/SmolLM2-135M-Instruct"
 UPDATE_COUNT = int(sys.argv[1]) if sys.argv[1:] else 30
 STRIDE = int(sys.argv[2]) if sys.argv[2:] else 1
 DATA_PATH = Path("runs/grpo/positions.jsonl")
-REPLY_LENGTH, BATCH_SIZE = 3, 4  # " 10" has three tokens
+REPLY_LENGTH, BATCH_SIZE = 2, 4  # "10" has two tokens
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL_ID, padding_side="left")
 model = AutoModelForCausalLM.from_pretrained(MODEL_ID, dtype="float32", device_map="auto")
@@ -31,7 +31,7 @@ def format_chat(prompt):
     """Begin the reply with its label. This model would seldom write a valid reply otherwise."""
     messages = [{"role": "user", "content": prompt}]
     chat = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-    return f"{chat}Answer:"
+    return f"{chat}Answer: "
 
 
 def generate_replies(prompts):

@@ -168,6 +168,8 @@ def test_wrong_input_is_rejected_with_the_remedy():
     for observations in games.observe(observation="summary")[0], games.observe()[0][0]:
         with pytest.raises(ValueError, match=r"observation='history'.* observation\[None\]"):
             Oracle(RULES).evaluate(observations)
+    with pytest.raises(ValueError, match="not a tuple"):
+        Oracle(RULES).evaluate(games.observe())
     with pytest.raises(ValueError, match="the seat whose turn it is"):
         Oracle(RULES).evaluate(games.observe(0)[0])
     with pytest.raises(ValueError, match="steal-pile solve --capture one"):

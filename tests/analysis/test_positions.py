@@ -123,7 +123,7 @@ def test_damaged_file_is_rejected_with_the_remedy(tmp_path, name):
         load_positions(path)
     positions.action_values[0] = 0.5
     positions.save(path)
-    with pytest.raises(ValueError, match="do not fit each other"):
+    with pytest.raises(ValueError, match="are inconsistent"):
         load_positions(path)
 
 
@@ -178,3 +178,18 @@ def test_policy_without_the_history_sees_its_earlier_turns():
     positions = generate_positions("random", RULES, games=20)
     analyze_positions(record_turns, positions[positions.turns == 7][:1])
     assert turns == [1, 3, 5, 7]
+
+
+def test_command_saves_no_empty_data_set(cli):
+    command = "dataset", "--deals", 1, "--games", 1, "--min-spread", 0.5, "--out", "a.jsonl"
+    assert "lower the minimum spread" in cli(*command, exit_code=1)
+    assert not [*Path().iterdir()]
+
+
+def test_integer_index_and_impossible_position_are_rejected():
+    positions = generate_positions("random", RULES, games=3)
+    with pytest.raises(TypeError, match="a slice or an array"):
+        positions[0]
+    LAYOUT.field(positions.observations, "moves")[:] = 1
+    with pytest.raises(ValueError, match="is impossible"):
+        analyze_positions("random", positions)

@@ -1,6 +1,6 @@
 """The reward function and the environment for language models."""
 
-from copy import deepcopy
+from copy import copy
 
 import numpy as np
 import pytest
@@ -30,6 +30,15 @@ def test_reward_is_the_negated_regret_and_lowest_for_an_invalid_reply():
     assert compute_regret_reward(completions=replies, **columns) == [0, -0.5, -1, -1, -1, -1]
 
 
+def test_reward_reads_content_parts_and_rejects_misaligned_columns():
+    parts = [{"role": "assistant", "content": [{"type": "text", "text": "Answer: 3"}]}]
+    values = [[None, 0.75, 0.25]] * 3
+    assert compute_regret_reward(completions=[parts, None, []], action_values=values) == [0, -1, -1]
+    for invalid_values in values[0], values[:1]:
+        with pytest.raises(ValueError, match="a list of values for each"):
+            compute_regret_reward(completions=["3"] * 3, action_values=invalid_values)
+
+
 def test_rows_have_the_rewards_columns_and_no_value_in_the_prompt():
     positions = generate_positions("random", RULES, games=5)
     rows = positions.to_rows()
@@ -53,7 +62,7 @@ def test_gymnasium_checker_accepts_the_environment(reward):
 def test_episode_has_one_win_reward_and_prompts_only_for_decisions(rules):
     env = TextEnv("greedy", rules=rules)
     prompts, rewards, info = play_episode(env, seed=0)
-    win_share = env.game.record().game().win_shares[env.game.seat]
+    win_share = env.base_env.record().game().win_shares[env.base_env.seat]
     assert info["win_share"] == win_share and not info["action_mask"].any()
     assert rewards == [0] * (len(rewards) - 1) + [rules.compute_win_reward(win_share)]
     assert all("," in prompt.split("one of:")[1] for prompt in prompts[1:-1])
@@ -67,7 +76,7 @@ def test_regret_rewards_are_the_oracles():
     env, expected, actual = TextEnv("random", "regret", RULES), [], []
     for seed in range(10):
         actual.append(sum(play_episode(env, seed=seed)[1]))
-        record, turns = env.game.record(), range(env.game.seat, RULES.num_moves, 2)
+        record, turns = env.base_env.record(), range(env.base_env.seat, RULES.num_moves, 2)
         observations = [record.game(turn).observe(observation="history")[0] for turn in turns]
         regrets = Oracle(RULES).evaluate(observations).regrets
         expected.append(-regrets[range(len(turns)), record.game().get_moves()[turns]].sum())
@@ -79,16 +88,16 @@ def test_regret_rewards_are_the_oracles():
 def test_invalid_reply_forfeits_with_the_lowest_return(reward, expected, reply, reason):
     env, deck = TextEnv(None, reward, RULES), create_deck("2 3 4 5", "2 3 4", "5 5 2", num_ranks=4)
     env.reset(options={"seat": 0, "deck": deck})
-    clone = deepcopy(env)
+    clone = copy(env)
     prompt, actual, is_over, _, info = env.step(reply)
     assert (actual, is_over) == (expected, True) and reason in info["invalid_reply"] in prompt
-    assert not clone.step("2")[2]
+    assert not clone.step("2")[2] and not env.base_env.record().moves
 
 
 def test_prompt_does_not_depend_on_hidden_cards():
     env, rng = TextEnv("greedy", num_players=3), np.random.default_rng(0)
     expected = env.reset(seed=0, options={"seat": 0})
-    deck = reshuffle_unseen_cards(env.game.record(), 0, rng)
+    deck = reshuffle_unseen_cards(env.base_env.record(), 0, rng)
     np.testing.assert_equal(env.reset(options={"seat": 0, "deck": deck}), expected)
 
 

@@ -37,18 +37,21 @@ class Header(msgspec.Struct, tag="steal-pile-positions", tag_field="format", kw_
     rules: dict[str, Any]
 
 
-class Row(TypedDict):
-    """A position in JSON Lines. Every row has the header, since a data set has only rows."""
+class _StoredRow(TypedDict):
+    """What is loaded from a line. Every line has the header, since a data set has only rows."""
 
-    prompt: str
     action_values: list[float | None]
     probabilities: list[float]
     observation: list[int]
     game_index: int
-    turn: int
     rules: dict[str, Any]
     version: Literal[1]
     environment_version: int
+
+
+class Row(_StoredRow):
+    prompt: str
+    turn: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,8 @@ class LabeledPositions:
         return len(self.observations)
 
     def __getitem__(self, rows: slice | Array) -> LabeledPositions:
+        if isinstance(rows, int | np.integer):
+            raise TypeError(f"index positions with a slice or an array, such as [[{rows}]]")
         return LabeledPositions(self.rules, *(getattr(self, name)[rows] for name in _DTYPES))
 
     @property
@@ -170,9 +175,9 @@ def load_positions(name_or_path: str | PathLike[str]) -> LabeledPositions:
 def _read_rows(path: Path) -> tuple[Header, dict[str, Array]]:
     text = read_text(path, _MAX_BYTES)
     with detect_corruption(path):
-        rows = msgspec.json.Decoder(Row).decode_lines(text)
+        rows = msgspec.json.Decoder(_StoredRow).decode_lines(text)
         if not rows or any(row["rules"] != rows[0]["rules"] for row in rows):
-            raise ValueError("it must have at least one row, and the same rules in every row")
+            raise ValueError("its rows have different rules" if rows else "it has no rows")
         keys = "observation", "action_values", "probabilities", "game_index"
         columns = ([row[key] for row in rows] for key in keys)  # type: ignore[literal-required]
         arrays = {k: np.array(x, _DTYPES[k]) for k, x in zip(_DTYPES, columns, strict=True)}
@@ -186,6 +191,7 @@ def _check_arrays(positions: LabeledPositions) -> None:
         masks.shape == values.shape == positions.probabilities.shape
         and positions.game_indices.shape == masks.shape[:1]
         and (positions.observations.view(np.uint8) <= layout.high).all()
+        and np.isfinite(positions.probabilities).all()
         and np.where(masks, (values >= 0) & (values <= 1), np.isnan(values)).all()
     ):
-        raise ValueError("its observations and labels do not fit each other and the rules")
+        raise ValueError("its observations, labels and rules are inconsistent")

@@ -25,6 +25,7 @@ from .labeled_positions import (
     LabeledPositions,
     concatenate_positions,
     load_positions,
+    resolve_positions,
     validate_suffix,
 )
 from .oracle import Oracle
@@ -47,11 +48,11 @@ class NoisyPolicy(PolicyWrapper):
 
 @dataclass(frozen=True)
 class Labeler:
-    """Plays games with `policy` in both seats, and labels the unforced decisions of `deals`."""
+    """Plays games with `policy` in both seats, and labels some deals' unforced decisions."""
 
     oracle: Oracle
     policy: Policy
-    deals: list[range]  # the turns of each
+    deal_turns: list[range]
     min_spread: float = 0
     replay_count: int = 0
     replay_random_rate: float = 0.05  # so that the replays include positions after a mistake
@@ -59,7 +60,9 @@ class Labeler:
     def __call__(self, dealt_games: Games) -> LabeledPositions:
         moves = play_match(dealt_games, [("the policy", self.policy)], (0, 0)).games.get_moves()
         positions = concatenate_positions(
-            part for turns in self.deals for part in self._label_deal(dealt_games, moves, turns)
+            part
+            for turns in self.deal_turns
+            for part in self._label_deal(dealt_games, moves, turns)
         )
         spreads = np.nanmax(positions.regrets, axis=1)
         rows = np.argsort(positions.game_indices, kind="stable")
@@ -70,29 +73,32 @@ class Labeler:
     ) -> Iterator[LabeledPositions]:
         """Yield each turn's positions. A replay has the same earlier deals, and other hands."""
         rules, rng = dealt_games.rules, dealt_games.rng
-        sources, replays = np.indices((len(moves), 1 + self.replay_count)).reshape(2, -1)
-        decks = np.asarray(dealt_games.decks)[sources]
-        unseen = replays > 0, slice(rules.table_size + turns.start, None)
-        decks[unseen] = rng.permuted(decks[unseen], axis=1)
+        shape = len(moves), 1 + self.replay_count
+        game_indices, replay_indices = np.indices(shape).reshape(2, -1)
+        decks = np.asarray(dealt_games.decks)[game_indices]
+        shuffled = replay_indices > 0, slice(rules.table_size + turns.start, None)
+        decks[shuffled] = rng.permuted(decks[shuffled], axis=1)
         games = Games(rules, len(decks), rng, observation="history")
         games.reset(decks)
         for turn in range(turns.stop - 2):  # The last two moves are forced.
-            ranks = moves[sources, turn]
+            ranks = moves[game_indices, turn]
             if turn in turns:
                 observations, masks = games.observe()
                 values, probabilities, *_ = self.oracle.evaluate(observations, beliefs=False)
-                positions = LabeledPositions(rules, observations, values, probabilities, sources)
-                yield positions[masks.sum(axis=1) > 1]
+                columns = observations, values, probabilities, game_indices
+                yield LabeledPositions(rules, *columns)[masks.sum(axis=1) > 1]
                 uniform, rate = masks / masks.sum(axis=1, keepdims=True), self.replay_random_rate
                 sampled_ranks = sample_from_probabilities(
                     (1 - rate) * probabilities + rate * uniform, rng
                 )
-                ranks = np.where(replays, sampled_ranks, ranks)
+                ranks = np.where(replay_indices, sampled_ranks, ranks)
             games.step(ranks)
 
 
 def select_deals(rules: Rules, numbers: Iterable[int] | None) -> list[range]:
     """Return the turns of each deal that has a decision, and whose number from 1 is listed."""
+    if isinstance(numbers, str | int):
+        raise ValueError(f"deals must be a list of numbers, such as [5, 6], got {numbers!r}")
     allowed = range(1, len(rules.deal_turns) + 1)
     numbers = allowed if numbers is None else {validate_option("deal", x, allowed) for x in numbers}
     if not (deals := [x for n, x in enumerate(rules.deal_turns, 1) if n in numbers and len(x) > 2]):
@@ -132,10 +138,12 @@ def generate_positions(
         jobs: The number of worker processes, as joblib's `n_jobs`.
         solution: The output of `steal-pile solve`, for rules that `nash` has no table for.
         out: A new `.npz` or `.jsonl` file to write. Repeating an interrupted call resumes it.
+            A Python function counts as the same policy if it has the same name.
         on_progress: Called with the completed and the total number of games.
 
     Raises:
-        ValueError: If an argument is invalid, or there is no solution for `rules`.
+        ValueError: If an argument is invalid, there is no solution for `rules`, or `out` would
+            be empty.
         FileExistsError: If `out` exists, or has an unfinished run with other arguments.
     """
     oracle, name = Oracle(rules, solution), get_default_name(policy)
@@ -149,8 +157,6 @@ def generate_positions(
         validate_option("replays", replays, range(1001)),
     )
     shards = split_decks(rules, validate_option("games", games, range(1, 10**6 + 1)))
-    max_count = games * (1 + replays) * sum(len(turns) - 2 for turns in labeler.deals)
-    validate_suffix(path := Path(out or "memory.npz"), max_count)
 
     def label_shards(shards: list[range]) -> Iterator[LabeledPositions]:
         parts = map_shards(labeler, rules, shards, seed, jobs, on_progress, SeedNamespace.DATASET)
@@ -159,8 +165,10 @@ def generate_positions(
 
     if not out:
         return concatenate_positions(label_shards(shards))
+    max_count = games * (1 + replays) * sum(len(turns) - 2 for turns in labeler.deal_turns)
+    validate_suffix(path := Path(out), max_count)
     settings = [name, compute_fingerprint(policy), compute_fingerprint(oracle.nash), rules, games]
-    settings += [labeler.deals, labeler.min_spread, float(random_rate), replays, seed]
+    settings += [labeler.deal_turns, labeler.min_spread, float(random_rate), replays, seed]
     with lock_output_file(path):
         directory = path.with_name(f"{path.name}.partial")
         _check_settings(settings_path := directory / "settings.txt", repr(settings))
@@ -170,9 +178,10 @@ def generate_positions(
             if not settings_path.exists():
                 write_atomically(settings_path, repr(settings))
             part.save(part_paths[shard])
-        (positions := concatenate_positions(map(load_positions, part_paths.values()))).save(path)
+        if positions := concatenate_positions(map(load_positions, part_paths.values())):
+            positions.save(path)
         shutil.rmtree(directory)
-    return positions
+    return resolve_positions(positions, rules)
 
 
 def _check_settings(path: Path, settings: str) -> None:

@@ -82,6 +82,8 @@ class Oracle:
         """
         from ..solver.positions import Positions
 
+        if isinstance(observations, tuple):
+            raise ValueError("observations must be an array, not a tuple: pass games.observe()[0]")
         observations, size = np.asarray(observations), layout_of(self.rules, "history").size
         if observations.shape[1:] != (size,):
             raise ValueError(
@@ -91,7 +93,7 @@ class Oracle:
         positions = Positions.from_observations(self.rules, observations)
         return self.evaluate_positions(positions, beliefs)
 
-    def evaluate_positions(self, positions: Positions, has_beliefs: bool) -> Evaluation:
+    def evaluate_positions(self, positions: Positions, includes_beliefs: bool) -> Evaluation:
         """Return `evaluate` for positions that are already decoded."""
         from ..solver.beliefs import compute_beliefs
         from ..solver.hands import get_hands
@@ -99,15 +101,15 @@ class Oracle:
         sizes = range(len(self.rules.deal_turns[0]) // 2 + 1)
         tables = [get_hands(self.rules.num_ranks, size).counts for size in sizes]
         offsets, hands = np.cumsum([0, *map(len, tables)]), np.vstack(tables)
-        hands = hands if has_beliefs else hands[:0]
+        hands = hands if includes_beliefs else hands[:0]
         values, probabilities = np.empty((2, *positions.hands.shape))
         beliefs = np.zeros((len(values), len(hands)), np.float32)
         for start, group in self.nash.group_rows(positions):
             for rows in split_chunks(group, _MAX_CHUNK_SIZE):
                 chunk = positions.take(rows)
-                if has_beliefs:  # first, since the cache keeps what the last query can reach
-                    held, posterior = compute_beliefs(self.nash, start, chunk)
-                    beliefs[rows, offsets[held.size] : offsets[held.size + 1]] = posterior
+                if includes_beliefs:  # first, since the cache keeps what the last query can reach
+                    opponent_hands, posterior = compute_beliefs(self.nash, start, chunk)
+                    beliefs[rows, slice(*offsets[opponent_hands.size :][:2])] = posterior
                 values[rows], probabilities[rows] = self._evaluate_actions(start, chunk)
         probabilities /= probabilities.sum(axis=1, keepdims=True)
         return Evaluation(values.clip(0, 1), probabilities, beliefs, hands)
@@ -119,5 +121,5 @@ class Oracle:
         if positions.hands[0].sum() == 1:
             shares = evaluate_last_card(self.nash, start, positions)
             return np.where(positions.hands, shares[:, None], np.nan), positions.hands
-        lookup = self.nash.look_up(start, positions)
+        lookup = self.nash.look_up_scores(start, positions)
         return lookup.scores[1], self.nash.compute_weights(lookup)

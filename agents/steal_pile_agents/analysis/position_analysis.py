@@ -45,7 +45,7 @@ class PositionAnalysis:
     answers: dict[str, int]
 
     def __repr__(self) -> str:
-        return f"<Analysis of {self.name!r}: regret {self.regret:.4f} per position>"
+        return f"<Analysis of {self.name!r}: regret {self.regret:.4f}>"
 
     @property
     def regrets(self) -> Array:
@@ -135,7 +135,7 @@ def analyze_positions(
 
     Args:
         policy: Any policy, or a name or path that `load` accepts. Unless it reads "history", it is
-            first called on its seat's earlier turns, so that it can build up a memory.
+            first called on its seat's earlier turns, which initializes a recurrent state.
         positions: The positions, or a name or path that `load_positions` accepts.
         seed: The seed of the policy's random generator.
         jobs: The number of worker processes, as joblib's `n_jobs`.
@@ -153,7 +153,7 @@ def analyze_positions(
     groups = (np.flatnonzero(turns == turn) for turn in np.unique(turns))
     batches = [rows for group in groups for rows in split_chunks(group, _MAX_BATCH_SIZE)]
     tasks = enumerate(positions.observations[rows] for rows in batches)
-    results = map_parallel(partial(_ask_policy, PickledByValue(policy), rules, seed), tasks, jobs)
+    results = map_parallel(partial(_query_policy, PickledByValue(policy), rules, seed), tasks, jobs)
     actions = np.empty(len(positions), int)
     with count_replies(answers := Counter[str]()):
         for count, (rows, ranks) in enumerate(zip(batches, results, strict=True), 1):
@@ -162,13 +162,16 @@ def analyze_positions(
     return PositionAnalysis(name, positions, seed, actions, dict(answers))
 
 
-def _ask_policy(
-    shared: PickledByValue[Policy], rules: Rules, seed: int, task: tuple[int, Array]
+def _query_policy(
+    pickled_policy: PickledByValue[Policy], rules: Rules, seed: int, task: tuple[int, Array]
 ) -> Array:
     """Replay the games of some observations at one turn, and return a new copy's actions there."""
+    from ..solver.positions import Positions
+
     (index, observations), layout = task, layout_of(rules, "history")
-    shared.reseed_generators(create_seed_sequence(seed, SeedNamespace.WORKER, index))
-    policy, turn = copy_policy(shared.value), int(layout.get_turn(observations[0]))
+    Positions.from_observations(rules, observations)  # rejects an impossible one
+    pickled_policy.reseed_generators(create_seed_sequence(seed, SeedNamespace.WORKER, index))
+    policy, turn = copy_policy(pickled_policy.value), int(layout.get_turn(observations[0]))
     seed_sequence = create_seed_sequence(seed, SeedNamespace.ANALYSIS, index)
     games = Games(rules, len(observations), seed_sequence, observation=get_observation_type(policy))
     games.reset(_create_decks(rules, layout.split(observations), turn))

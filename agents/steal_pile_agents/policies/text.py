@@ -52,9 +52,11 @@ def from_text(
 
     Raises:
         TypeError: If `rules` is not a `Rules`.
-        ValueError: If `threads` is not an integer from 1 to 1024.
+        ValueError: If `threads` is not an integer from 1 to 1024, or is over 1 with `batched`.
     """
-    threads = validate_option("threads", threads, range(1, 2 if batched else 1025))
+    threads = validate_option("threads", threads, range(1, 1025))
+    if batched and threads > 1:
+        raise ValueError("a batched function gets all prompts in one call: omit threads")
     return TextPolicy(ask, validate_rules(rules), threads, batched)
 
 
@@ -72,7 +74,7 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
         first_prompts = {game: format_prompt(observation[game], self.rules) for game in games}
         prompts, prompt_count = first_prompts, 0
         for _ in range(_MAX_ATTEMPTS):
-            replies = dict(zip(prompts, self._ask_all(prompts, len(mask)), strict=True))
+            replies = dict(zip(prompts, self._request_replies(prompts, len(mask)), strict=True))
             prompts, prompt_count = {}, prompt_count + len(replies)
             for game, reply in replies.items():
                 try:
@@ -87,7 +89,7 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
             )
         return actions
 
-    def _ask_all(self, prompts: dict[Any, str], num_games: int) -> list[str]:
+    def _request_replies(self, prompts: dict[Any, str], num_games: int) -> list[str]:
         """Return the replies to `prompts`, whose keys are the indices of their games."""
         if self.is_batched and prompts:
             replies = self.get_copies(1)[0]([*prompts.values()])

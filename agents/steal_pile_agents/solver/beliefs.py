@@ -29,17 +29,17 @@ def compute_beliefs(nash: Nash, start: DealStart, positions: Positions) -> tuple
     weights = binom(available[:, None], hands.counts + opponent_played[:, None]).prod(axis=2)
     games, indices = weights.nonzero()
     for move in range(1 - depth % 2, depth if hands.size else 0, 2):
-        earlier = positions.take(games)._replace(
+        earlier_positions = positions.take(games)._replace(
             turns=np.full(len(games), turns[move]),
             hands=hands.counts[indices] + played[games, move::2].sum(axis=1),
         )
-        weights[games, indices] *= _compute_likelihoods(nash, start, earlier, move)
+        weights[games, indices] *= _compute_likelihoods(nash, start, earlier_positions, move)
     return hands, weights / weights.sum(axis=1, keepdims=True)
 
 
 def _compute_likelihoods(nash: Nash, start: DealStart, positions: Positions, depth: int) -> Array:
     """Return the probability of each game's move at `depth`, including `ERROR_RATE`."""
-    scores, rank_counts = nash.look_up(start, positions)
+    scores, rank_counts = nash.look_up_scores(start, positions)
     action_counts = ((positions.hands > 0) / rank_counts).sum(axis=1)
     moves = np.arange(len(rank_counts)), positions.moves[:, depth]
     probabilities = (1 - ERROR_RATE) * scores[0][moves] + ERROR_RATE / action_counts

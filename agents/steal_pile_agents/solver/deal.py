@@ -115,8 +115,8 @@ class DealSolver:
 
         matrices = (payoffs.matrices[UPPER if seat else LOWER],) * 2
         get_gap = (lambda _: gap) if is_trivial else get_target_gap
-        total, target = self._sum_age, self._sum_age or _ERROR_ITERATIONS
-        lower, upper, _ = self._run_until(payoffs, matrices, get_gap, total, target, MAX_ITERATIONS)
+        counts = self._sum_age, self._sum_age or _ERROR_ITERATIONS, MAX_ITERATIONS
+        lower, upper, _ = self._run_until(payoffs, matrices, get_gap, *counts)
         return is_trivial or (upper - bound if seat else bound - lower) <= _FLOAT32_ERROR
 
     def compute_best_response(self, payoffs: Payoffs, seat: int, strategy: Array) -> float:
@@ -148,22 +148,24 @@ class DealSolver:
         payoffs: Payoffs,
         matrices: tuple[Array, ...],
         get_target_gap: Callable[[Certificate], float],
-        total: int,
-        target: float,
+        iteration_count: int,
+        target_count: float,
         max_iterations: int,
     ) -> Certificate:
-        """Run CFR from `total` iterations to `target`, and further if the gap is too large.
+        """Continue CFR to `target_count` iterations, and further if the gap is too large.
 
         There are few certificates, since each one costs about an iteration.
         """
         while True:
-            count = min(ceil(target), max_iterations) - total
+            count = min(ceil(target_count), max_iterations) - iteration_count
             self._run_passes(payoffs, matrices, self._strategy, 0, 2 * count)
             self._regret_age, self._sum_age = self._regret_age + count, self._sum_age + count
-            total, certificate = total + count, self._certify(payoffs, matrices)
-            if certificate.gap <= (gap := get_target_gap(certificate)) or total == max_iterations:
+            iteration_count, certificate = iteration_count + count, self._certify(payoffs, matrices)
+            gap = get_target_gap(certificate)
+            if certificate.gap <= gap or iteration_count == max_iterations:
                 return certificate
-            target = total * min(1.05 * (certificate.gap / gap) ** CONVERGENCE_EXPONENT + 0.1, 3)
+            growth = min(1.05 * (certificate.gap / gap) ** CONVERGENCE_EXPONENT + 0.1, 3)
+            target_count = iteration_count * growth
 
     def _certify(self, payoffs: Payoffs, matrices: tuple[Array, ...]) -> Certificate:
         segments = self.tree.kernel_arrays[0].reshape(-1, 3)

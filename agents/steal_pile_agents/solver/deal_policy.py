@@ -22,6 +22,7 @@ from .states import StateSpace
 from .tree import Tree
 
 _MAX_RECENT_BYTES, _MAX_RESTRICTED_BYTES = 2**27, 3 * 2**27
+_MAX_RESTRICTION_ROWS = 16  # More games with one start share the cost of solving it again.
 _cache_lock = RLock()  # copies of a policy share its cache, and may run in several threads
 
 
@@ -57,10 +58,12 @@ class _Cache:
         self.byte_count -= solution.byte_count if solution else 0
         return solution
 
-    def add(self, start: DealStart, solution: DealSolution, query: Any, limit: int) -> list[Any]:
-        """Add an entry, and return the entries that were evicted to make room for it."""
+    def add(
+        self, start: DealStart, solution: DealSolution, query: Any, max_bytes: int
+    ) -> list[Any]:
+        """Add an entry, and return the entries that it evicts."""
         evicted = []
-        while self.entries and self.byte_count + solution.byte_count > limit:
+        while self.entries and self.byte_count + solution.byte_count > max_bytes:
             evicted.append(self.entries.popitem(last=False))
             self.byte_count -= evicted[-1][1][0].byte_count
         self.entries[start] = solution, query
@@ -119,7 +122,7 @@ class DealPolicy(ABC):
         """Return the probabilities (games, ranks) in `positions`, which are not forced."""
         weights = np.empty(positions.hands.shape)
         for start, rows in self.group_rows(positions):
-            weights[rows] = self.compute_weights(self.look_up(start, positions.take(rows)))
+            weights[rows] = self.compute_weights(self.look_up_scores(start, positions.take(rows)))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def sum_surpluses(self, dealt_games: Games, moves: Array, seat: int) -> Array:
@@ -151,7 +154,7 @@ class DealPolicy(ABC):
         for start in sorted(groups, key=lambda start: [start not in cache for cache in caches]):
             yield from ((start, np.array(rows)) for _, rows in sorted(groups[start].items()))
 
-    def look_up(self, start: DealStart, positions: Positions) -> Lookup:
+    def look_up_scores(self, start: DealStart, positions: Positions) -> Lookup:
         """Return the scores in `positions`: a group of `group_rows`, before the last two moves."""
         moves = positions.moves[:, : positions.turns[0] % len(self.rules.deal_turns[0])]
         labels = self.space.sort_ranks(positions.patterns).argsort()
@@ -159,10 +162,10 @@ class DealPolicy(ABC):
             solution = self._pop_solution(start)
             query = Query.create(solution.shape, labels, moves, positions.hands)
             with suppress(MissingNodeError):
-                lookup = solution.look_up(query)
-                self._store_solution(start, solution, query)
+                lookup = solution.look_up_scores(query)
+                self._store_solution(start, solution, query.copy_first_rows(_MAX_RESTRICTION_ROWS))
                 return lookup
-            return self.look_up(start, positions)  # solves the deal again
+            return self.look_up_scores(start, positions)  # solves the deal again
 
     def create_tree(self, start: DealStart) -> Tree:
         hand_size = len(self.rules.deal_turns[start.deal]) // 2
@@ -172,6 +175,8 @@ class DealPolicy(ABC):
         return self._recent.pop(start) or self._restricted.pop(start) or self.solve_deal(start)
 
     def _store_solution(self, start: DealStart, solution: DealSolution, query: Any) -> None:
-        for key, (evicted, last) in self._recent.add(start, solution, query, _MAX_RECENT_BYTES):
-            if last:
-                self._restricted.add(key, evicted.restrict(last), None, _MAX_RESTRICTED_BYTES)
+        evictions = self._recent.add(start, solution, query, _MAX_RECENT_BYTES)
+        for key, (evicted, last_query) in evictions:
+            if last_query:
+                restricted = evicted.restrict_nodes(last_query)
+                self._restricted.add(key, restricted, None, _MAX_RESTRICTED_BYTES)

@@ -65,7 +65,7 @@ def play_moves(
 
 
 def _is_playable(rules: Rules, turns: Array, fields: dict[str, Array]) -> Array:
-    """Return whether each history's cards add up, since the kernels do not check their indices."""
+    """Return whether each history's counts are valid, since the kernels check no indices."""
     cards = np.hstack([fields["opening"], fields["moves"]])
     seen = (cards[..., None] == np.arange(1, rules.num_ranks + 1)).sum(axis=1)
     hand_sizes = np.array([rules.get_hand_sizes(x)[x % 2] for x in range(rules.num_moves + 1)])

@@ -14,8 +14,7 @@ from .layers import Layer, Nodes
 from .shapes import Shape
 from .tree import Tree
 
-_BYTES_PER_NODE, _BYTES_PER_DEPTH = 32, 1000  # of the index, and of Python objects
-_MAX_RESTRICTION_ROWS = 16
+_BYTES_PER_NODE, _BYTES_PER_DEPTH = 32, 1500  # of the index; of Python objects and a cached query
 
 
 class MissingNodeError(LookupError):
@@ -46,6 +45,9 @@ class Query(NamedTuple):
             words, unseen = pack_nibble(words, 1) | first, unseen - pack_nibble(1, first)
             run_masks = run_masks & ~(2 << first)
         return cls(moves.shape[1], labels, words, hands, unseen, run_masks)
+
+    def copy_first_rows(self, count: int) -> Query:
+        return Query(self.depth, *(column[:count].copy() for column in self[1:]))
 
 
 class Lookup(NamedTuple):
@@ -106,7 +108,7 @@ class DealSolution:
         parts = (x.scores.nbytes + _BYTES_PER_NODE * len(x.moves) for x in self.decisions.values())
         return sum(parts) + _BYTES_PER_DEPTH * self.shape.hand_size * 2
 
-    def look_up(self, query: Query) -> Lookup:
+    def look_up_scores(self, query: Query) -> Lookup:
         """Return the scores of the queried hands, or raise `MissingNodeError`."""
         decisions = self.decisions[query.depth]
         first_entries = decisions.find_first_entries(query.moves)
@@ -126,15 +128,15 @@ class DealSolution:
         result.rank_counts[games, ranks] = counts
         return result
 
-    def restrict(self, query: Query) -> Self:
+    def restrict_nodes(self, query: Query) -> Self:
         """Keep only the nodes that the queried games have passed, or can reach with their hands."""
-        rows, runs = slice(_MAX_RESTRICTION_ROWS), compute_run_starts(self.shape.rank_count)
-        runs, guard_bits = runs[self.shape.run_mask], 8 * NIBBLE_ONES
-        hands = pack_nibble(query.hands[rows], runs[query.labels[rows]]).sum(axis=1, keepdims=True)
+        runs = compute_run_starts(self.shape.rank_count)[self.shape.run_mask]
+        hands = pack_nibble(query.hands, runs[query.labels]).sum(axis=1, keepdims=True)
+        guard_bits = 8 * NIBBLE_ONES
         restricted = {}
         for depth, decisions in self.decisions.items():
             later_count = depth - min(depth, query.depth)
-            prefixes = query.moves[rows, None] >> 4 * max(query.depth - depth, 0)
+            prefixes = query.moves[:, None] >> 4 * max(query.depth - depth, 0)
             own_moves = (get_nibble(decisions.moves, i) for i in range(later_count)[::-2])
             # A nibble borrows its guard bit if the hand has too few cards in that run.
             remainders = (hands | guard_bits) - sum(pack_nibble(1, runs[x]) for x in own_moves)

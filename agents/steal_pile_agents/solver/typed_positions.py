@@ -19,22 +19,22 @@ def infer_position(nash: Nash, observation: Array) -> Positions | None:
     fields, turns = layout.split(observation.astype(np.int64)), layout.get_turn(observation)
     deal, depth = divmod(int(turns[0]), len(rules.deal_turns[0]))
     patterns, pile_sizes = encode_states(fields)
-    if not depth:
-        row = nash.table.continuations[deal].pattern_index.find_rows(patterns)[0]
-        if row < 0 or not nash.table.levels[deal].is_possible[row, pile_sizes[0]]:
-            raise ValueError("no game leads to this position: check --table, --piles and --seen")
-        moves = np.empty((1, 0), int)
-        return Positions(patterns.astype(np.uint8), pile_sizes, turns, moves, fields["hand"])
-    if deal:
+    if depth and (deal or fields["hand"].sum() == 1):  # A last card has too many orders to list.
         return None
-    moves, tables = _list_move_orders(np.append(fields["seen"], 0), depth)
-    openings, zeros = encode_rank(tables, tables, 0).astype(np.uint8), np.zeros(len(moves), int)
-    ends, end_sizes = play_moves(rules, openings, zeros, moves, zeros + depth)
-    columns = slice(rules.num_ranks + nash.space.has_capturer)
-    is_match = (ends == patterns)[:, columns].all(axis=1) & (end_sizes == pile_sizes)
-    if is_match.sum() != 1:
-        return None
-    return Positions(openings[is_match], zeros[:1], turns, moves[is_match], fields["hand"])
+    if depth:
+        moves, tables = _list_move_orders(np.append(fields["seen"], 0), depth)
+        starts = encode_rank(tables, tables, 0), np.zeros(len(moves), int)
+        end_patterns, end_sizes = play_moves(rules, *starts, moves, starts[1] + depth)
+        columns = slice(rules.num_ranks + nash.space.has_capturer)
+        is_match = (end_patterns == patterns)[:, columns].all(axis=1) & (end_sizes == pile_sizes)
+    else:
+        moves, starts = np.empty((1, 0), int), (patterns, pile_sizes)
+        rows = nash.table.continuations[deal].pattern_index.find_rows(patterns)
+        is_match = (rows >= 0) & nash.table.levels[deal].is_possible[rows, pile_sizes]
+    if not is_match.any():
+        raise ValueError("no game leads to this position: check --table, --piles and --seen")
+    start = starts[0][is_match].astype(np.uint8), starts[1][is_match]
+    return Positions(*start, turns, moves[is_match], fields["hand"]) if len(start[0]) == 1 else None
 
 
 def _list_move_orders(counts: Array, move_count: int) -> tuple[Array, Array]:
