@@ -23,19 +23,23 @@ STRIDE = int(sys.argv[2]) if sys.argv[2:] else 1
 DATA_PATH = Path("runs/grpo/positions.jsonl")
 REPLY_LENGTH, BATCH_SIZE = 2, 4  # "10" has two tokens
 
-tokenizer = AutoTokenizer.from_pretrained(MODEL_ID, padding_side="left")
-model = AutoModelForCausalLM.from_pretrained(MODEL_ID, dtype="float32", device_map="auto")
+# Each seat gets a copy of the objects that a policy names, but not of those in a global dict.
+shared = {
+    "tokenizer": AutoTokenizer.from_pretrained(MODEL_ID, padding_side="left"),
+    "model": AutoModelForCausalLM.from_pretrained(MODEL_ID, dtype="float32", device_map="auto"),
+}
 
 
 def format_chat(prompt):
     """Begin the reply with its label. This model would seldom write a valid reply otherwise."""
     messages = [{"role": "user", "content": prompt}]
+    tokenizer = shared["tokenizer"]
     chat = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
     return f"{chat}Answer: "
 
 
 def generate_replies(prompts):
-    replies = []
+    tokenizer, model, replies = shared["tokenizer"], shared["model"], []
     for start in range(0, len(prompts), BATCH_SIZE):
         chats = [format_chat(prompt) for prompt in prompts[start : start + BATCH_SIZE]]
         inputs = tokenizer(chats, padding=True, return_tensors="pt").to(model.device)
@@ -45,7 +49,7 @@ def generate_replies(prompts):
 
 
 def print_score(name):
-    model.eval()
+    shared["model"].eval()
     policy = from_text(generate_replies, batched=True)
     analysis = analyze_positions(policy, load_positions("test-v1")[::STRIDE], name=name)
     print(*(table.format_markdown() for table in analysis.create_tables()), sep="\n", flush=True)
@@ -61,7 +65,7 @@ config = GRPOConfig(
     num_generations=4,
     per_device_train_batch_size=4,
     max_completion_length=REPLY_LENGTH,
-    gradient_checkpointing=False,
+    activation_checkpointing=False,
     bf16=False,
     use_cpu=not torch.accelerator.is_available(),
     logging_steps=5,
@@ -69,10 +73,10 @@ config = GRPOConfig(
 )
 print_score("before training")
 GRPOTrainer(
-    model,
+    shared["model"],
     compute_regret_reward,
     config,
     train_dataset=dataset.map(lambda row: {"prompt": format_chat(row["prompt"])}),
-    processing_class=tokenizer,
+    processing_class=shared["tokenizer"],
 ).train()
 print_score("after training")
