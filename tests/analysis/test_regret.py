@@ -21,11 +21,12 @@ from steal_pile_agents import (
     mix_policies,
 )
 from steal_pile_agents.analysis import shards
+from steal_pile_agents.analysis.labeling import NoisyPolicy
 from steal_pile_agents.analysis.regret import _classify_positions
 from steal_pile_agents.analysis.regret_report import POSITION_TYPES
 from steal_pile_agents.solver.nash import Nash
 from steal_pile_agents.utils.intervals import Estimate
-from steal_pile_env import Record, Rules, random_policy
+from steal_pile_env import Record, Rules
 from steal_pile_env.game import extract_summary
 
 RULES, FLAGS = Rules(2, 3, 3, 1), ("--ranks", 3, "--hand-size", 3, "--table-size", 1)
@@ -53,18 +54,6 @@ def test_interval_covers_exact_share_of_a_stateful_policy():
     analysis = analyze_policy(mix_policies(members), RULES, games=6000)
     assert analysis.share.low < expected < analysis.share.high
     assert analysis.share.half_width < analysis.counted_share.half_width
-
-
-class NoisyPolicy:
-    observation = "history"
-
-    def __init__(self, policy, random_rate):
-        self.policy, self.random_rate = policy, random_rate
-
-    def __call__(self, observation, mask, rng):
-        is_random = rng.random(len(mask)) < self.random_rate
-        inputs = observation, mask, rng
-        return np.where(is_random, random_policy(*inputs), self.policy(*inputs))
 
 
 @pytest.mark.parametrize("random_rate", [0.01, 1])

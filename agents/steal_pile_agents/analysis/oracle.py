@@ -109,7 +109,8 @@ class Oracle:
                 chunk = positions.take(rows)
                 if includes_beliefs:  # first, since the cache keeps what the last query can reach
                     opponent_hands, posterior = compute_beliefs(self.nash, start, chunk)
-                    beliefs[rows, slice(*offsets[opponent_hands.size :][:2])] = posterior
+                    first = offsets[opponent_hands.size]
+                    beliefs[rows, first : first + len(opponent_hands)] = posterior
                 values[rows], probabilities[rows] = self._evaluate_actions(start, chunk)
         probabilities /= probabilities.sum(axis=1, keepdims=True)
         return Evaluation(values.clip(0, 1), probabilities, beliefs, hands)

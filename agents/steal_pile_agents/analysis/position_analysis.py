@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 
 import numpy as np
@@ -60,7 +60,7 @@ class PositionAnalysis:
     def mistake_rate(self) -> Estimate:
         return self.levels["all"]["mistake_rate"]
 
-    @property
+    @cached_property
     def levels(self) -> dict[str, dict[str, Estimate]]:
         """The `regret` and the `mistake_rate` of each level, and of "all" positions."""
         regrets, spreads = self.regrets, np.nanmax(self.positions.regrets, axis=1)

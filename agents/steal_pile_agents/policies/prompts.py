@@ -18,7 +18,7 @@ def format_prompt(observation: Array, rules: Rules | None = None) -> str:
     Raises:
         ValueError: If `observation` is not one "history" observation under `rules`.
     """
-    rules, size = validate_rules(rules), layout_of(validate_rules(rules), "history").size
+    size = layout_of(rules := validate_rules(rules), "history").size
     if np.shape(observation) != (size,):
         raise ValueError(
             f"observation must have shape ({size},), got {np.shape(observation)}: pass one "

@@ -64,8 +64,9 @@ class _Cache:
         """Add an entry, and return the entries that it evicts."""
         evicted = []
         while self.entries and self.byte_count + solution.byte_count > max_bytes:
-            evicted.append(self.entries.popitem(last=False))
-            self.byte_count -= evicted[-1][1][0].byte_count
+            oldest, entry = next(iter(self.entries.items()))
+            evicted.append((oldest, entry))
+            self.pop(oldest)
         self.entries[start] = solution, query
         self.byte_count += solution.byte_count
         return evicted
