@@ -87,7 +87,7 @@ def replace_header(arrays, **changes):
         (lambda arrays: replace_header(arrays, environment_version=9), "environment version 9"),
         (lambda arrays: {"header": np.array({}, object)}, "Object arrays cannot be loaded"),
         (lambda arrays: {"bounds_1": arrays["bounds_1"][1:]}, "level 1 do not fit"),
-        (lambda arrays: {"bounds_1": arrays["bounds_1"] / 2}, "arrays of level 1 do not fit"),
+        (lambda arrays: {"bounds_1": arrays["bounds_1"] / 2}, "bounds_1 has dtype float64"),
         (lambda arrays: {"patterns_2": arrays["patterns_2"] + 100}, "level 2 do not fit"),
     ],
 )

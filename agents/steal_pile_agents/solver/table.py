@@ -118,14 +118,19 @@ def load_table(path: Path) -> ValueTable:
     )
 
 
+def _get_array(arrays: dict[str, Array], name: str, dtype: str) -> Array:
+    if arrays[name].dtype.str[1:] != dtype:
+        raise ValueError(f"{name} has dtype {arrays[name].dtype}")
+    return arrays[name]
+
+
 def _read_level(arrays: dict[str, Array], space: StateSpace, number: int, turn: int) -> TableLevel:
     """Read one level, and check the shapes and codes on which the kernels rely."""
-    patterns, is_possible, stored_bounds = (
-        arrays[f"{name}_{number}"] for name in ("patterns", "is_possible", "bounds")
-    )
+    patterns = _get_array(arrays, f"patterns_{number}", "u1")
+    is_possible = _get_array(arrays, f"is_possible_{number}", "b1")
+    stored_bounds = _get_array(arrays, f"bounds_{number}", "u2")
     if (
-        [x.dtype.str for x in (patterns, is_possible, stored_bounds)] != ["|u1", "|b1", "<u2"]
-        or patterns.shape[1:] != (space.rules.num_ranks + 1,)
+        patterns.shape[1:] != (space.rules.num_ranks + 1,)
         or is_possible.shape != (len(patterns), space.rules.table_size + turn + 1)
         or stored_bounds.shape != (is_possible.sum(), 2)
         or patterns.max(initial=0) >= CODE_COUNT

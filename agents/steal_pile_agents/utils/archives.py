@@ -39,7 +39,9 @@ def read_archive[Header: msgspec.Struct](
         if sum(member.file_size for member in archive.infolist()) > max_bytes:
             raise ValueError(f"its content is over the limit of {max_bytes:,} bytes")
         arrays = {
-            Path(name).stem: np.lib.format.read_array(BytesIO(archive.read(name)))
+            Path(name).stem: np.lib.format.read_array(
+                BytesIO(archive.read(name)), allow_pickle=False
+            )
             for name in archive.namelist()
         }
         text = arrays.pop("header").tobytes().decode(errors="replace")
