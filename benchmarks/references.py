@@ -22,8 +22,8 @@ LEARNERS = {
 
 
 def get_supported_tasks(algorithm: str) -> list[str]:
-    # Exact exploitability requires a stateless policy.
-    return [task for task in suite.TASKS if (algorithm, task) != ("recurrent PPO", "exact")]
+    # The exact tasks are too large for a policy with a memory.
+    return [task for task in suite.TASKS if algorithm != "recurrent PPO" or "exact" not in task]
 
 
 if __name__ == "__main__":

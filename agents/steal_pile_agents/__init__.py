@@ -1,12 +1,13 @@
 """Policies for Steal Pile, and tools to train and evaluate them."""
 
-from .analysis.exact import compute_best_response, equilibrium, exploitability
 from .analysis.labeled_positions import load_positions
 from .analysis.labeling import generate_positions
 from .analysis.oracle import Oracle
 from .analysis.position_analysis import analyze_positions
 from .analysis.regret import analyze_policy
-from .analysis.sampled_response import estimate_exploitability
+from .best_response.exact import compute_best_response, equilibrium, exploitability
+from .best_response.sampled import estimate_exploitability
+from .best_response.selection import exploit
 from .loading.loader import load, load_network
 from .loading.mixing import mix_policies
 from .policies.errors import EntrantError
@@ -28,6 +29,7 @@ __all__ = [
     "compute_best_response",
     "equilibrium",
     "estimate_exploitability",
+    "exploit",
     "exploitability",
     "from_function",
     "from_sb3",

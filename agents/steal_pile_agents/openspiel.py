@@ -14,11 +14,11 @@ from steal_pile_env.policy import bind_policy, get_observation_type
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array, require_extra, validate_option
 
+from .best_response.opponents import PolicyOracle
 from .loading.loader import PolicySpec, resolve_policy
 from .policies.action_sampling import sample_from_probabilities
 from .policies.errors import LegalActionWrapper
 from .policies.probabilities import compute_action_probabilities
-from .solver.opponents import PolicyOracle
 
 with require_extra("openspiel"):
     import pyspiel

@@ -1,7 +1,16 @@
 """The options, rules of play, scores and observation encoding. They depend only on NumPy."""
 
 from .actions import create_illegal_action_error
-from .bits import NIBBLE_ONES, get_byte, get_nibble, pack_byte, pack_nibble, sum_nibbles, where
+from .bits import (
+    NIBBLE_ONES,
+    get_byte,
+    get_nibble,
+    pack_byte,
+    pack_nibble,
+    sum_bytes,
+    sum_nibbles,
+    where,
+)
 from .decks import shuffle_decks
 from .encoding import extract_summary, layout_of
 from .fields import OBSERVATION_TYPES
@@ -14,7 +23,7 @@ from .play import (
     get_legal_ranks,
     play_card,
 )
-from .scores import REWARD_TYPES
+from .scores import REWARD_TYPES, compute_win_share
 from .state import flatten_state, unflatten_state
 
 __all__ = [
@@ -25,6 +34,7 @@ __all__ = [
     "REWARD_TYPES",
     "compute_gain",
     "compute_move_gain",
+    "compute_win_share",
     "create_illegal_action_error",
     "end_deal",
     "extract_summary",
@@ -39,6 +49,7 @@ __all__ = [
     "play_card",
     "resolve_rules",
     "shuffle_decks",
+    "sum_bytes",
     "sum_nibbles",
     "unflatten_state",
     "validate_rules",

@@ -14,8 +14,6 @@ from sequence_form import SequenceForm
 from steal_pile_agents import (
     analyze_policy,
     arena,
-    estimate_exploitability,
-    exploitability,
     from_text,
     load,
     mix_policies,
@@ -161,20 +159,6 @@ def test_analyze_command_saves_results_and_reviewable_records(cli):
     assert "steal-pile solve --capture one" in cli(
         "analyze", "greedy", "--capture", "one", exit_code=1
     )
-
-
-def test_sampled_response_is_exact_in_a_game_of_one_deal_and_else_a_lower_bound():
-    rules = Rules(num_ranks=3)
-    estimate = estimate_exploitability("greedy", rules, games=1000)
-    assert estimate.low < exploitability("greedy", rules).share < estimate.high
-    estimate = estimate_exploitability("greedy", RULES, games=1000)
-    exact_share = exploitability("greedy", RULES).share
-    assert 0.5 + 0.7 * (exact_share - 0.5) < estimate.low < exact_share
-
-
-def test_sampled_response_rejects_asymmetric_policy():
-    with pytest.raises(ValueError, match="treats all ranks alike"):
-        estimate_exploitability(first_legal_policy, RULES)
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_widened_bounds_contain_a_constant_payoff_on_52_cards(deal):
     level, continuation = table.levels[deal], table.continuations[deal + 1]
     continuation = continuation._replace(bounds=np.full_like(continuation.bounds, payoff))
     rows = rng.integers(len(level.patterns), size=1)
-    tree = Tree(compute_shapes(level.patterns[rows], 4, True)[0])
+    tree = Tree(compute_shapes(rules, deal, level.patterns[rows], True)[0][0])
     batch = Batch(rules, tree, level.patterns[rows], 0.1 * level.is_possible[rows], continuation)
     bounds = solve_batch(batch)[0]
     lower, upper = bounds[:, 0].max(), bounds[:, 1].min()

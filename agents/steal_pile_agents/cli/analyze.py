@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from steal_pile_env import Rules
+from steal_pile_env import Policy, Rules
 from steal_pile_env.utils import write_files
 
 from ..analysis.labeled_positions import resolve_positions
 from ..analysis.position_analysis import analyze_positions
 from ..analysis.regret import DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT, analyze_policy
 from ..analysis.regret_report import OUTPUT_PATTERNS, REGRET_CAVEAT
+from ..best_response.sampled import create_sampled_profile, estimate_exploitability
 from ..loading.loader import load
 from ..utils.locking import lock_output_directory
 from ..utils.outputs import slugify
@@ -44,18 +45,32 @@ def analyze(
         int, typer.Option(help="Number of worst decisions to list and save.")
     ] = DEFAULT_MISTAKE_COUNT,
     solution: SolutionOption = None,
+    exploitability: Annotated[
+        bool,
+        typer.Option(
+            "--exploitability",
+            help="Also estimate a best response's win share, from as many games.",
+        ),
+    ] = False,
 ) -> None:
     """Measure the regret of each decision against the solution of a two-player game."""
     analyses: list[Any] = []
     run: Any = partial(analyze_policy, rules=rules, games=games, keep=keep, solution=solution)
     if positions is not None:
-        if (games, keep, solution) != (DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT, None):
+        if exploitability or (games, keep, solution) != (
+            DEFAULT_GAME_COUNT,
+            DEFAULT_MISTAKE_COUNT,
+            None,
+        ):
             raise ValueError(
-                "--games, --keep and --solution do not apply to --positions: omit them"
+                "--games, --keep, --solution and --exploitability do not apply to --positions: "
+                "omit them"
             )
         run = partial(analyze_positions, positions=resolve_positions(positions, rules))
     run = partial(run, seed=seed, jobs=jobs)
     loaded_policies = [load(name, rules) for name in policies]  # fails before the first analysis
+    for policy in loaded_policies if exploitability else ():
+        create_sampled_profile(policy, rules)
     directories = [f"{number}-{slugify(name)}" for number, name in enumerate(policies, 1)]
     directories = directories if len(policies) > 1 else ["."]
     patterns = [f"{directory}/{name}" for directory in directories for name in OUTPUT_PATTERNS]
@@ -68,7 +83,11 @@ def analyze(
             _save_and_print(dict(zip(directories, analyses, strict=False)), out)
     if len(analyses) > 1:
         _print_differences(analyses, "position" if positions else "deck")
-    print_message(REGRET_CAVEAT)
+    if exploitability:
+        options = {"rules": rules, "games": games, "seed": seed, "jobs": jobs, "solution": solution}
+        _print_exploitability(analyses, loaded_policies, options)
+    else:
+        print_message(REGRET_CAVEAT)
     if out:
         print_message(f"Saved in {out}")
     if out and not positions and (mistakes := analyses[0].mistakes):
@@ -76,6 +95,20 @@ def analyze(
         command += ["--seat", f"seat:{mistakes[0].turn % 2}"]
         command += ["--solution", f"{solution}"] if solution else []
         print_message(f"To see the worst decision, run: {shlex.join(command)}")
+
+
+def _print_exploitability(
+    analyses: list[Any], policies: list[Policy], options: dict[str, Any]
+) -> None:
+    rows = []
+    for analysis, policy in zip(analyses, policies, strict=True):
+        with track_progress(f"responding to {analysis.name}") as update_progress:
+            share = estimate_exploitability(policy, on_progress=update_progress, **options)
+        rows.append(
+            [analysis.name, f"{analysis.regret:.4f}", f"{share:.4f}", f"{analysis.games:,}"]
+        )
+    header = ["policy", "regret per game", "per-deal best response's win share", "games"]
+    print_table(TextTable("Regret and exploitability (95% intervals)", header, rows))
 
 
 def _print_differences(analyses: list[Any], unit: str) -> None:

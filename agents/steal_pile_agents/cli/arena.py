@@ -9,7 +9,6 @@ from steal_pile_env import Rules
 
 from ..tournament import report
 from ..tournament.arena import arena as run_arena
-from ..tournament.results import Result
 from ..utils.locking import lock_output_directory
 from .console import print_message, print_tables, track_progress
 from .options import (
@@ -20,12 +19,6 @@ from .options import (
     add_rule_options,
     use_backend,
 )
-
-
-def run_arena_with_progress(*args: Any, **kwargs: Any) -> Result:
-    """Run the arena with a progress bar."""
-    with track_progress("playing") as update_progress:
-        return run_arena(*args, **kwargs, on_progress=update_progress)
 
 
 @add_rule_options
@@ -62,16 +55,16 @@ def arena(
     if keep and not out:
         raise ValueError(f"--keep {keep} requires --out, the directory in which to save the games")
     with use_backend(backend), lock_output_directory(out, report.OUTPUT_PATTERNS):
-        result = run_arena_with_progress(
-            entrants,
-            rules,
-            games=games,
-            precision=precision,
-            tables=tables,
-            seed=seed,
-            jobs=jobs,
-            keep=keep,
-        )
+        with track_progress("playing") as update_progress:
+            options: dict[str, Any] = {"tables": tables, "seed": seed, "jobs": jobs, "keep": keep}
+            result = run_arena(
+                entrants,
+                rules,
+                games=games,
+                precision=precision,
+                on_progress=update_progress,
+                **options,
+            )
         try:
             if out:  # Save before printing, which fails if stdout is a closed pipe.
                 report.save(result, out)

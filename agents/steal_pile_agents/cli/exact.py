@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,11 +13,12 @@ from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION
 from steal_pile_env.utils import format_json, write_atomically
 
-from ..analysis.exact import Exploitability, equilibrium, exploitability
+from ..best_response.exact import Exploitability, equilibrium, exploitability
+from ..best_response.limits import NoExactResponseError, check_exact_limits
+from ..best_response.opponents import create_exact_profile
 from ..loading.loader import load
 from ..policies.errors import EntrantError
-from ..solver.limits import check_exact_limits
-from ..solver.opponents import create_exact_opponent
+from ..solver.limits import check_solvable
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .console import print_message, print_table, track_progress
@@ -30,6 +31,9 @@ FORMAT_VERSION = 1
 def exact(
     rules: Rules,
     policies: Annotated[list[str] | None, POLICIES_ARGUMENT] = None,
+    by_seat: Annotated[
+        bool, typer.Option("--by-seat", help="Seat the policies in one game, from seat 0.")
+    ] = False,
     cfr: Annotated[
         int, typer.Option(min=0, help="Also solve the game with this many CFR iterations.")
     ] = 0,
@@ -38,16 +42,24 @@ def exact(
         Path | None, typer.Option(dir_okay=False, help="JSON file in which to save the results.")
     ] = None,
 ) -> None:
-    """Compute exact exploitability, for two players and up to 40 cards."""
+    """Compute exact exploitability, up to 40 cards with two players and 28 with more."""
     if not (policies or cfr):
         raise ValueError("expected at least one policy, or --cfr ITERATIONS, such as --cfr 40")
     check_exact_limits(rules)
-    solvers = {}
-    for name in policies or ():  # Reject an invalid policy before any solver runs.
-        policy = load(name, rules)
+    if cfr:
+        check_solvable(rules)
+    if by_seat and len(policies or ()) != rules.num_players:
+        raise ValueError(
+            f"--by-seat needs one policy for each of the {rules.num_players} seats, got "
+            f"{len(policies or ())}: pass that many, or change --players"
+        )
+    profiles: dict[str, Any] = {name: load(name, rules) for name in policies or ()}
+    for name, policy in profiles.items():  # Reject an invalid policy before any solver runs.
         with _add_error_context(name):
-            create_exact_opponent(policy, rules)
-        solvers[name] = partial(exploitability, policy, rules)
+            create_exact_profile(policy, rules)
+    if by_seat and policies:
+        profiles = {", ".join(policies): [profiles[name] for name in policies]}
+    solvers = {name: partial(exploitability, policy, rules) for name, policy in profiles.items()}
     if cfr:
         solvers[f"CFR, {cfr} rounds"] = partial(equilibrium, rules, cfr)
     results: dict[str, Exploitability] = {}
@@ -60,7 +72,7 @@ def exact(
                     _save_results(out, rules, results)
         finally:
             if results:
-                _print_results(results)
+                _print_results(rules, results)
 
 
 @contextmanager
@@ -68,7 +80,11 @@ def _add_error_context(policy_name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = error if type(error) is ValueError else f"it failed with {error!r}"
+        cause = (
+            error
+            if type(error) in (ValueError, NoExactResponseError)
+            else f"it failed with {error!r}"
+        )
         raise EntrantError(f"cannot solve for {policy_name!r}: {cause}") from error
 
 
@@ -83,19 +99,23 @@ def _save_results(path: Path, rules: Rules, results: dict[str, Exploitability]) 
     write_atomically(path, format_json(content))
 
 
-def _print_results(results: dict[str, Exploitability]) -> None:
-    rows = []
+def _print_results(rules: Rules, results: dict[str, Exploitability]) -> None:
+    rows, policy_rows = [], []
+    seat_names = [f"seat {seat}" for seat in rules.seats]
     for name, result in results.items():
-        values = 2 * result.share - 1, result.share, *result.share_by_seat
-        rows.append([name, *(f"{value:.5f}" for value in values)])
-    header = [
-        "policy",
-        "exploitability (reward units)",
-        "best response's win share",
-        "seat 0",
-        "seat 1",
-    ]
+        reward_gain = rules.compute_win_reward(result.share)  # The policy's rewards sum to 0.
+        rows.append(
+            [name, *(f"{x:.5f}" for x in (reward_gain, result.share, *result.share_by_seat))]
+        )
+        if shares := result.policy_share_by_seat:
+            policy_rows.append([name, *(f"{x:.5f}" for x in (result.nash_conv, *shares))])
+    header = ["policy", "exploitability (reward units)", "best response's win share", *seat_names]
     print_table(TextTable("Exact results", header, rows))
+    if policy_rows:
+        header = ["policy", "NashConv (win shares)", *seat_names]
+        print_table(TextTable("Win shares when all seats follow the policy", header, policy_rows))
+    if rules.teams == "partners":
+        print_message("Only one seat deviates: the best response's partner follows the policy.")
     for result in results.values():
         if result.leaders_share is not None:
             seat_0_win_share, seat_1_win_share = result.share_by_seat

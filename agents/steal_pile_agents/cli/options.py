@@ -118,8 +118,10 @@ def parse_count(text: str | int) -> int:
 def get_explicit_options(options: dict[str, Any], cls: Any = None) -> dict[str, Any]:
     """Return the `options` that are not None, restricted to the fields of `cls` if it is passed.
 
-    `teams="partners"` implies `num_players=4` unless that option is set.
+    `partner` implies `teams="partners"`, which implies `num_players=4`, unless that option is set.
     """
+    if options.get("partner") and not options.get("teams"):
+        options = options | {"teams": "partners"}
     if str(options.get("teams")).strip().lower() == "partners" and not options.get("num_players"):
         options = options | {"num_players": 4}
     names = [field.name for field in fields(cls)] if cls else options

@@ -11,14 +11,14 @@ from steal_pile_env import Policy, Rules
 from ..loading.loader import BUILTIN_POLICIES, check_builtin_name_conflict, load
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
+from ..policies.mixture import Team
+from ..tournament.arena import estimate_win_share
 from ..tournament.match import Entrant
 from ..training.config import read_config
 from ..training.evaluation import EVALUATION_GAME_COUNT, choose_evaluation_game_count
 from ..training.run import Run
 from ..training.settings import SELF, Settings
-from ..utils.intervals import Estimate
 from ..utils.tables import TextTable
-from .arena import run_arena_with_progress
 from .console import print_message, print_table, track_progress
 from .options import add_dataclass_options, get_explicit_options
 
@@ -102,33 +102,42 @@ def train_with_progress(run: Run) -> NetworkPolicy:
 def _print_final_evaluation(run: Run, policy: NetworkPolicy, num_games: int | None) -> None:
     """Evaluate `policy` against the baselines and the run's fixed opponents."""
     names = ["random", "greedy", "counting", *run.settings.opponent]
-    rows = []
+    rows, partner = [], None
+    if partner_name := run.settings.partner:
+        partner = partner_name, load(disambiguate_builtin_name(partner_name), run.rules)
     for name in dict.fromkeys(_normalize_builtin_name(name) for name in names if name != SELF):
         opponent = name, load(disambiguate_builtin_name(name), run.rules)
         is_slow = (
             not (num_games or isinstance(opponent[1], Random))
-            and choose_evaluation_game_count(policy, opponent) < EVALUATION_GAME_COUNT
+            and choose_evaluation_game_count(policy, opponent, partner) < EVALUATION_GAME_COUNT
         )
-        cells = evaluate_against_opponent(
-            policy, opponent, run, num_games or (200 if is_slow else 10_000)
+        cells = _evaluate_against_opponent(
+            policy, opponent, partner, run, num_games or (200 if is_slow else 10_000)
         )
         # An opponent that was moved before a resume has its new name only in the settings.
         training_names = *policy.trained_against, *run.settings.opponent
         is_training_opponent = name in map(_normalize_builtin_name, training_names)
         rows.append([name, *cells, "yes" if is_training_opponent else "no"])
     title = f"Evaluation on held-out games, {run.rules.num_players} players"
+    title += f", with the partner {partner_name}" * bool(partner)
     print_table(TextTable(title, EVALUATION_HEADER, rows))
 
 
-def evaluate_against_opponent(
-    policy: Policy, opponent: Entrant, run: Run, num_games: int, num_jobs: int = 1
+def _evaluate_against_opponent(
+    policy: Policy, opponent: Entrant, partner: Entrant | None, run: Run, num_games: int
 ) -> list[str]:
     """Return the win share and the game count, formatted as table cells."""
-    entrants = {"agent": policy, f"the opponent {opponent[0]}": opponent[1]}
-    options = {"games": num_games, "seed": run.settings.seed, "jobs": num_jobs, "tables": "first"}
-    (lineup_result,) = run_arena_with_progress(entrants, run.rules, **options)["tables"]
-    win_share = Estimate(**lineup_result["results"]["agent"]["share"])
-    return [f"{win_share}", f"{lineup_result['games']:,}"]
+    with track_progress("playing") as update_progress:
+        share, game_count = estimate_win_share(
+            Team(run.rules, policy, partner[1]) if partner else policy,
+            opponent,
+            run.rules,
+            games=num_games,
+            seed=run.settings.seed,
+            jobs=1,
+            on_progress=update_progress,
+        )
+    return [f"{share}", f"{game_count:,}"]
 
 
 def disambiguate_builtin_name(name: str) -> str:

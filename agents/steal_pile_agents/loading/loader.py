@@ -16,6 +16,7 @@ from steal_pile_env.policy import get_observation_type
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import RulesMismatchError, compute_checksum, has_header, load_policy
 from ..policies.baselines import Counting, Greedy, Random
+from ..policies.mixture import Team
 from ..search.expert import Expert, get_default_sample_count
 from ..search.monte_carlo import Search
 from ..solver.limits import TABLE_NAME
@@ -29,7 +30,7 @@ from ..utils.kwargs import (
     parse_kwargs,
 )
 from .imported import ImportedPolicy
-from .solutions import create_best_response, load_nash
+from .solutions import load_nash
 
 if TYPE_CHECKING:
     import torch
@@ -93,8 +94,8 @@ BUILTIN_POLICIES: dict[str, Callable[..., Policy]] = {
     "champion": load_champion,
     "expert": create_expert,
     "nash": load_nash,
-    "best_response": create_best_response,
-}
+    "team": Team,
+}  # The package `best_response` adds its own, since it depends on this one.
 
 
 def load(
@@ -107,10 +108,10 @@ def load(
 
     Args:
         name: A built-in name (`random`, `greedy`, `counting`, `search`, `champion`, `expert`,
-            `nash`, `best_response`), a `.safetensors` file, a run directory, or an import spec:
-            `module:attribute` or `file.py:attribute`, which executes that module. Built-in names
-            and classes accept settings, as in `search:samples=100,rollout=counting`. A path object
-            is always treated as a file or run directory.
+            `nash`, `best_response`, `team`), a `.safetensors` file, a run directory, or an import
+            spec: `module:attribute` or `file.py:attribute`, which executes that module. Built-in
+            names and classes accept settings, as in `search:samples=100,rollout=counting`. A path
+            object is always treated as a file or run directory.
         rules: The rules that the policy will play under. Defaults to `Rules()`.
         network: The user-defined network class for the weights at `name`. Alternatively, name
             both in one string, as in `mine:Net:path=runs/mine`.
@@ -260,6 +261,8 @@ def compute_fingerprint(policy: object, version: int = 3) -> str:
             if isinstance(policy, Expert):
                 parts.append(compute_fingerprint(policy.guide, version))
                 version_3_parts = [policy.rival is not None]
+        case Team():
+            parts = [compute_fingerprint(member, version) for member in policy.policies]
         case ImportedPolicy(import_spec=import_spec):
             raw_kwargs = parse_kwargs(import_spec.kwargs_text).items()
             paths = {key: _expand_path(value) for key, value in raw_kwargs}

@@ -46,7 +46,7 @@ def mix_policies(
     members, member_weights = [], []
     for spec, share in zip(policies, shares / shares.sum(), strict=True):
         policy = resolve_policy(spec, rules)
-        if not (isinstance(policy, Mixture) and policy.resample == resample):
+        if not (type(policy) is Mixture and policy.resample == resample):
             policy = Mixture([policy], np.ones(1), resample)
         members += policy.policies
         member_weights.append(share * policy.weights)

@@ -1,13 +1,12 @@
-"""The built-in policies that the solver computes. It is imported on first use."""
+"""The built-in policy `nash`. The solver is imported on first use."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from steal_pile_env import Policy, Rules
+from steal_pile_env import Rules
 
 from ..solver.limits import TABLE_NAME, check_solvable, is_solved_on_demand
-from ..solver.opponents import create_exact_opponent
 from ..utils.flags import format_rule_flags
 
 if TYPE_CHECKING:
@@ -43,13 +42,3 @@ def load_nash(rules: Rules, path: str | os.PathLike[str] | None = None) -> Nash:
 def has_solution(rules: Rules) -> bool:
     """Return whether `load_nash` needs no path for `rules`."""
     return rules in BUNDLED_TABLES or (rules.num_players == 2 and is_solved_on_demand(rules))
-
-
-def create_best_response(rules: Rules, opponent: Policy | None = None) -> Policy:
-    """Compute the exact best response to `opponent`."""
-    if opponent is None:
-        raise ValueError("best_response needs an opponent, as in best_response:opponent=greedy")
-    exact_opponent = create_exact_opponent(opponent, rules)
-    from ..solver.best_response import solve_best_response
-
-    return solve_best_response(exact_opponent, None, lambda completed, total: None)

@@ -1,10 +1,10 @@
-"""A policy that samples one of several policies for each game or deal."""
+"""Policies that give each game of a batch to one of several policies."""
 
 from typing import Self
 
 import numpy as np
 
-from steal_pile_env import Policy
+from steal_pile_env import Policy, Rules
 from steal_pile_env.game import extract_summary, layout_of
 from steal_pile_env.policy import RulesAwarePolicy, bind_policy, call_policy, get_observation_type
 from steal_pile_env.rollouts import copy_policy
@@ -42,7 +42,7 @@ class Mixture(RulesAwarePolicy):
         turn = int(layout_of(self.rules, self.observation).get_turn(observation[0]))
         first_turn = self.rules.get_deal_turns(turn).start if self.resample == "deal" else 0
         if turn - first_turn < self.rules.num_players or not self._assignments:
-            self._sample_members(len(mask), rng)
+            self._assign_members(self.choose_members(observation, rng))
         actions = np.zeros(len(mask), np.int64)
         for policy, rows in self._assignments:
             inputs = observation[rows]
@@ -51,11 +51,31 @@ class Mixture(RulesAwarePolicy):
             actions[rows] = call_policy(policy, inputs, mask[rows], rng)
         return actions
 
-    def _sample_members(self, game_count: int, rng: np.random.Generator) -> None:
-        members = rng.choice(len(self.policies), game_count, p=self.weights)
+    def choose_members(self, observation: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.choice(len(self.policies), len(observation), p=self.weights))
+
+    def _assign_members(self, members: Array) -> None:
         self._assignments = [
             (copy_policy(self.policies[member]), np.flatnonzero(members == member))
             for member in np.unique(members)
         ]
         for policy, _ in self._assignments:
             bind_policy(policy, self.rules)
+
+
+class Team(Mixture):
+    """Two partners. They exchange seats in every other game of a batch, since seats are unequal."""
+
+    def __init__(
+        self, rules: Rules, first: Policy | None = None, second: Policy | None = None
+    ) -> None:
+        if first is None or second is None:
+            raise ValueError("a team needs two policies, as in team:first=greedy,second=counting")
+        if rules.teams != "partners":
+            raise ValueError("a team needs teams='partners': add --teams partners")
+        super().__init__([first, second], np.full(2, 0.5), "game")
+        bind_policy(self, rules)
+
+    def choose_members(self, observation: Array, rng: np.random.Generator) -> Array:
+        seats = layout_of(self.rules, self.observation).field(observation, "seat").astype(int)
+        return np.asarray((seats // 2 + np.arange(len(seats))) % 2)

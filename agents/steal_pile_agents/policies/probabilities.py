@@ -21,10 +21,15 @@ _STATEFUL_POLICY_MESSAGE = (
     "neither"
 )
 _PROBE_GAME_COUNT = 512
+BATCH_SIZES = 32, 128, 512, 2048, 8192  # few, because a jitted policy compiles for each one
 
 
 class ProbabilitiesUnavailableError(ValueError):
     """A policy's action probabilities cannot be computed from the observation alone."""
+
+
+class StatefulPolicyError(ProbabilitiesUnavailableError):
+    """A policy's output depends on its earlier calls."""
 
 
 class ProbeBatch(NamedTuple):
@@ -36,8 +41,25 @@ class ProbeBatch(NamedTuple):
 
 
 def compute_action_probabilities(policy: Policy, observation: Array, mask: Array) -> Array:
-    """Return the probabilities (num_games, num_ranks) from a new copy of `policy`."""
-    return _query_probabilities(copy_policy(policy), observation, mask)
+    """Return the probabilities (num_games, num_ranks) from a new copy of `policy`.
+
+    Each call of `policy` has one of `BATCH_SIZES`. The last row is repeated as padding.
+    """
+    policy, parts, start = copy_policy(policy), [], 0
+    while (remaining_count := len(mask) - start) > 0:
+        size = max(x for x in BATCH_SIZES if x <= max(2 * remaining_count, BATCH_SIZES[0]))
+        inputs = (_take_rows(array, start, size) for array in (observation, mask))
+        parts.append(query_probabilities(policy, *inputs)[:remaining_count])
+        start += size
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _take_rows(array: Array, start: int, count: int) -> Array:
+    if len(rows := array[start : start + count]) == count:
+        return rows
+    padded = np.empty((count, array.shape[1]), array.dtype, "F")
+    padded[: len(rows)], padded[len(rows) :] = rows, rows[-1]
+    return padded
 
 
 def are_probabilities_close(policy: Policy, first: Array, second: Array) -> bool:
@@ -70,7 +92,7 @@ def probe_policy(policy: Policy, rules: Rules) -> list[ProbeBatch]:
                 policy, batch.observations.copy(), batch.masks.copy()
             )
             if not are_probabilities_close(policy, recomputed, batch.probabilities):
-                raise ProbabilitiesUnavailableError(_STATEFUL_POLICY_MESSAGE)
+                raise StatefulPolicyError(_STATEFUL_POLICY_MESSAGE)
             if get_probabilities_method(policy) and not matches_probabilities(policy, *batch):
                 raise ProbabilitiesUnavailableError(
                     "the policy's sampled actions do not follow its probabilities(observation, "
@@ -90,13 +112,13 @@ class _ProbabilityRecorder(PolicyWrapper):
         self.has_played = False
 
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Any:
-        probabilities = _query_probabilities(self.policy, observation.copy(), mask.copy())
+        probabilities = query_probabilities(self.policy, observation.copy(), mask.copy())
         if get_probabilities_method(self.policy):
             inputs = observation, mask, probabilities
             if self.has_played and not samples_independently(
                 self.policy, self.original_policy, *inputs
             ):
-                raise ProbabilitiesUnavailableError(_STATEFUL_POLICY_MESSAGE)
+                raise StatefulPolicyError(_STATEFUL_POLICY_MESSAGE)
             self.policy(observation, mask.copy(), rng)  # Advance any internal state.
             self.has_played = True
         return sample_uniform_action(mask, rng), {"probabilities": probabilities}
@@ -118,7 +140,7 @@ def get_probabilities_method(policy: object) -> Any:
     return get_probabilities_method(policy.policy) if isinstance(policy, PolicyWrapper) else None
 
 
-def _query_probabilities(policy: Any, observation: Array, mask: Array) -> Array:
+def query_probabilities(policy: Any, observation: Array, mask: Array) -> Array:
     """Return validated probabilities (num_games, num_ranks). `policy` may modify its inputs."""
     is_illegal = ~mask
     if probabilities_method := get_probabilities_method(policy):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..utils.parallel import PickledByValue, map_parallel
 from .keys import create_index
 from .payoffs import Continuation
 from .shapes import Shape, compute_shapes, count_leaves
-from .states import StateSpace
+from .states import Level, StateSpace
 from .table import create_trivial_bounds
 from .tree import Tree
 
@@ -36,6 +35,7 @@ class Batch(NamedTuple):
 
 type Evaluator = Callable[[Batch], Array]
 """Returns the lower and upper bound of each state: (patterns, pile sizes, 2)."""
+type _Group = tuple[Shape, Array, Array]  # with `Batch.patterns` and `Batch.gaps`
 
 
 class Progress(NamedTuple):
@@ -55,17 +55,24 @@ class BackwardInduction:
     """
 
     def __init__(self, space: StateSpace) -> None:
-        self.space, self.levels = space, list(space.generate_levels())
-        self.bounds = [create_trivial_bounds(level.reach.shape) for level in self.levels]
-        patterns, reach = self.levels[-1]
-        self.bounds[-1][:] = space.compute_final_values(patterns, reach.shape[1])[..., None]
+        self.space = space
+        self.levels, self.bounds = self.create_levels()
         self._shapes = [
-            compute_shapes(level.patterns, len(turns) // 2, space.is_symmetric)
-            for level, turns in zip(self.levels, space.rules.deal_turns, strict=False)
+            compute_shapes(space.rules, deal, level.patterns, space.is_symmetric)
+            for deal, level in enumerate(self.levels[:-1])
         ]
         self.leaf_counts = [
-            _MIN_LEAF_COUNT + np.array([*map(count_leaves, x)], float) for x in self._shapes
+            _MIN_LEAF_COUNT + np.array([*map(count_leaves, shapes)], float)[indices]
+            for shapes, indices in self._shapes
         ]
+
+    def create_levels(self) -> tuple[list[Level], list[Array]]:
+        """Return `levels` and the initial `bounds`."""
+        levels = list(self.space.generate_levels())
+        bounds = [create_trivial_bounds(level.reach.shape) for level in levels]
+        patterns, reach = levels[-1]
+        bounds[-1][:] = self.space.compute_final_values(patterns, reach.shape[1])[..., None]
+        return levels, bounds
 
     def compute_game_bounds(self) -> tuple[float, float]:
         """Return the bounds before the opening table is dealt."""
@@ -101,8 +108,7 @@ class BackwardInduction:
             completed_work += work[deal].sum() - sum(work[deal][rows].sum() for rows in pending)
             continuation = self.create_continuation(deal + 1)
             run_task = partial(_run_task, PickledByValue(evaluate), self.space.rules, continuation)
-            shapes, patterns = self._shapes[deal], self.levels[deal].patterns
-            inputs = (([shapes[i] for i in x], patterns[x], gaps[deal][x]) for x in pending)
+            inputs = (self._group_by_shape(deal, rows, gaps[deal]) for rows in pending)
             results = map_parallel(run_task, inputs, jobs)
             for rows, bounds in zip(pending, results, strict=True):
                 self.bounds[deal][rows] = bounds
@@ -111,23 +117,19 @@ class BackwardInduction:
 
     def _split_tasks(self, deal: int, work: Array) -> list[Array]:
         """Return the rows of each task. Patterns of one shape are adjacent, to share a tree."""
-        rows = np.array(sorted(range(len(work)), key=self._shapes[deal].__getitem__))
+        rows = np.argsort(self._shapes[deal][1], kind="stable")
         task_work = np.clip(work.sum() / 32, _MIN_TASK_WORK, _MAX_TASK_WORK)
         task_numbers = (work[rows].cumsum() - work[rows]) // task_work
         return np.split(rows, np.flatnonzero(np.diff(task_numbers)) + 1)
 
+    def _group_by_shape(self, deal: int, rows: Array, gaps: Array) -> list[_Group]:
+        (shapes, indices), patterns = self._shapes[deal], self.levels[deal].patterns
+        groups = np.split(rows, np.flatnonzero(np.diff(indices[rows])) + 1)
+        return [(shapes[indices[group[0]]], patterns[group], gaps[group]) for group in groups]
+
 
 def _run_task(
-    evaluate: Evaluator,
-    rules: Rules,
-    continuation: Continuation,
-    inputs: tuple[list[Shape], Array, Array],
+    evaluate: Evaluator, rules: Rules, continuation: Continuation, groups: list[_Group]
 ) -> Array:
-    shapes, patterns, gaps = inputs
-    results = []
-    for shape, group in groupby(range(len(shapes)), shapes.__getitem__):
-        rows = list(group)
-        results.append(
-            evaluate(Batch(rules, Tree(shape), patterns[rows], gaps[rows], continuation))
-        )
-    return np.concatenate(results).astype(np.float32)
+    batches = (Batch(rules, Tree(x), patterns, gaps, continuation) for x, patterns, gaps in groups)
+    return np.concatenate([*map(evaluate, batches)]).astype(np.float32)

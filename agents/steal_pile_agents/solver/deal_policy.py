@@ -31,7 +31,7 @@ class DealStart(NamedTuple):
 
     seats: tuple[int, ...]
     deal: int
-    pile_size: int  # of seat 0
+    pile_size: int
     codes: tuple[int, ...]  # the normalized pattern
 
     @property
@@ -147,7 +147,7 @@ class DealPolicy(ABC):
         patterns = self.space.normalize_patterns(positions.patterns)
         keys = np.column_stack([positions.turns, positions.pile_sizes, patterns]).tolist()
         for row, (turn, pile_size, *codes) in enumerate(keys):
-            seats = (0, 1) if self.solves_both_seats else (turn % 2,)
+            seats = (0, 1) if self.solves_both_seats else (self.rules.turn_order[turn],)
             deal = turn // len(self.rules.deal_turns[0])
             groups[DealStart(seats, deal, pile_size, (*codes,))][turn].append(row)
         # Cached solutions go first, since a large batch would otherwise evict each before its use.
@@ -156,7 +156,7 @@ class DealPolicy(ABC):
             yield from ((start, np.array(rows)) for _, rows in sorted(groups[start].items()))
 
     def look_up_scores(self, start: DealStart, positions: Positions) -> Lookup:
-        """Return the scores in `positions`: a group of `group_rows`, before the last two moves."""
+        """Return the scores in `positions`: a group of `group_rows`, before the forced moves."""
         moves = positions.moves[:, : positions.turns[0] % len(self.rules.deal_turns[0])]
         labels = self.space.sort_ranks(positions.patterns).argsort()
         with _cache_lock:
@@ -169,8 +169,10 @@ class DealPolicy(ABC):
             return self.look_up_scores(start, positions)  # solves the deal again
 
     def create_tree(self, start: DealStart) -> Tree:
-        hand_size = len(self.rules.deal_turns[start.deal]) // 2
-        return Tree(compute_shapes(start.pattern[None], hand_size, self.space.is_symmetric)[0])
+        shapes, _ = compute_shapes(
+            self.rules, start.deal, start.pattern[None], self.space.is_symmetric
+        )
+        return Tree(shapes[0])
 
     def _pop_solution(self, start: DealStart) -> DealSolution:
         return self._recent.pop(start) or self._restricted.pop(start) or self.solve_deal(start)

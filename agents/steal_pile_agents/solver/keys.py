@@ -1,4 +1,4 @@
-"""Exact integer keys for patterns, and an index that finds a pattern from its key.
+"""Integer keys for patterns, and an index that finds a pattern from its key.
 
 A key is a sum with one term for each item of the pattern, so a move changes only a few terms.
 """
@@ -8,13 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.functional import GameState
-from steal_pile_env.game import MAX_TABLE_SIZE, get_nibble, pack_nibble
+from steal_pile_env.game import MAX_TABLE_SIZE, pack_byte, pack_nibble
 from steal_pile_env.utils import Array
 
 from .intrinsics import find_lowest_bit
-from .patterns import CODE_COUNT, get_capturer_code, get_rank_code
+from .patterns import (
+    CODE_COUNT,
+    TWO_SEAT_CODE_COUNT,
+    count_pile_columns,
+    get_capturer_code,
+    get_rank_code,
+)
 
 _KEY_BITS = 62
 _KEY_MASK = 2**_KEY_BITS - 1
@@ -45,18 +52,23 @@ def create_index(key_weights: Array, patterns: Array) -> PatternIndex:
     return PatternIndex(key_weights, np.append(keys, _KEY_MASK + 1), starts, shift)
 
 
-def create_key_weights(rank_count: int, is_symmetric: bool, has_capturer: bool) -> Array:
-    """Return the term of each code at each index of a pattern: (ranks + 1, codes).
+def create_key_weights(rules: Rules, is_symmetric: bool, has_capturer: bool) -> Array:
+    """Return the term of each code at each index of a pattern: (pattern length, codes).
 
     Two patterns share a key only if they differ by a permutation of the ranks and `is_symmetric`,
-    or by the last capturer and not `has_capturer`. Without symmetry, the limit is 9 ranks.
+    or by the last capturer and not `has_capturer`. The symmetric keys of two players are exact.
+    The others are Zobrist hashes: two of ten million patterns collide with probability 0.00001.
     """
-    weights = np.zeros((rank_count + 1, CODE_COUNT), np.int64)
-    if is_symmetric:
-        weights[:-1] = _create_symmetric_weights()
-    else:
-        weights[:-1] = CODE_COUNT ** np.arange(rank_count)[:, None] * np.arange(CODE_COUNT)
-    weights[-1, :3] = has_capturer * np.arange(3) << _KEY_BITS - 2
+    shape = rules.num_ranks + count_pile_columns(rules) + 1, CODE_COUNT
+    weights = np.random.default_rng(0).integers(_KEY_MASK, size=shape)
+    for seat in range(count_pile_columns(rules)):
+        weights[rules.num_ranks + seat] = pack_byte(np.arange(CODE_COUNT), seat)
+    if is_symmetric and rules.num_players == 2:
+        weights[:-1, :TWO_SEAT_CODE_COUNT] = _create_symmetric_weights()
+        weights[-1, :3] = np.arange(3) << _KEY_BITS - 2
+    elif is_symmetric:
+        weights[: rules.num_ranks] = weights[0]
+    weights[-1] *= has_capturer
     return np.asarray(weights * _MULTIPLIER & _KEY_MASK)
 
 
@@ -79,29 +91,40 @@ def compute_keys(key_weights: Array, patterns: Array) -> Array:
 # Kernels call the functions below.
 
 
-def compute_key(key_weights: Array, state: GameState) -> int:
-    key = key_weights[-1, get_capturer_code(state)]
-    for rank in range(len(key_weights) - 1):
+def compute_key(rules: Rules, key_weights: Array, state: GameState) -> int:
+    key = key_weights[-1, get_capturer_code(state)] + _hash_pile_sizes(rules, state)
+    for rank in range(rules.num_cards // NUM_SUITS):
         key += key_weights[rank, np.uint64(get_rank_code(state, rank))]
     return int(key & _KEY_MASK)
 
 
 def update_key(
-    weights: Any, rank_count: int, key: int, old: GameState, new: GameState, rank: int
+    rules: Rules, weights: Any, key: int, old: GameState, new: GameState, rank: int
 ) -> int:
     """Return the key after a move of `rank`. `weights` is a pointer to the flat key weights.
 
     At most one other rank changes: it is no longer on top of the player's pile.
     """
-    lost_tops = (old.tops ^ new.tops) & ~pack_nibble(15, rank)
+    rank_count, lost_tops = (
+        rules.num_cards // NUM_SUITS,
+        (old.tops ^ new.tops) & ~pack_nibble(15, rank),
+    )
     other = find_lowest_bit(lost_tops | pack_nibble(1, rank_count - 1)) >> 2
-    index = other * CODE_COUNT + get_rank_code(new, other)
-    key += weights[index] - weights[index + get_nibble(lost_tops, other)]
-    index = rank * CODE_COUNT
-    key += weights[index + get_rank_code(new, rank)] - weights[index + get_rank_code(old, rank)]
-    index = rank_count * CODE_COUNT
+    key += _subtract_terms(weights, old, new, other) * (other != rank)
+    key += _subtract_terms(weights, old, new, rank)
+    key += _hash_pile_sizes(rules, new) - _hash_pile_sizes(rules, old)
+    index = (rank_count + count_pile_columns(rules)) * CODE_COUNT
     key += weights[index + get_capturer_code(new)] - weights[index + get_capturer_code(old)]
     return int(key & _KEY_MASK)
+
+
+def _subtract_terms(weights: Any, old: GameState, new: GameState, rank: int) -> Any:
+    index = rank * CODE_COUNT
+    return weights[index + get_rank_code(new, rank)] - weights[index + get_rank_code(old, rank)]
+
+
+def _hash_pile_sizes(rules: Rules, state: GameState) -> Any:
+    return state.pile_sizes * _MULTIPLIER * (rules.num_players > 2)
 
 
 def find_row(keys: Any, bucket_starts: Any, bucket_shift: int, key: int) -> int:

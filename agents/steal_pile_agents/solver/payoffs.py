@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steal_pile_env import Rules
-from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
 from steal_pile_env.functional import GameState
 from steal_pile_env.game import find_stolen_piles, get_byte, get_nibble, play_card
@@ -64,7 +63,10 @@ class Payoffs:
     ) -> None:
         self._bounds, self._pile_size = continuation.bounds.reshape(-1), pile_size
         self.block_starts = np.empty(len(tree.nodes[-1].moves), np.int64)
-        terms, columns = np.empty((tree.max_term_count, 3), np.int32), tree.layers[1][-1]
+        # Seat 0's last rank may equal either of seat 1's, or be another of its run.
+        row_counts, hand_counts = (np.diff(layers[-1].node_starts) for layers in tree.layers)
+        terms = np.empty((2 * (row_counts + 2) @ hand_counts, 3), np.int32)
+        columns = tree.layers[1][-1]
         term_count, size = _list_terms()(
             (pack_rules(rules), pile_size, tree.shape.run_mask, tree.leaf_depth),
             pattern,
@@ -123,7 +125,9 @@ def _list_terms(
     state, live_ranks = create_state(rules, pattern, pile_size), 0
     for rank in range(len(pattern) - 1):
         live_ranks |= (count_unseen(state, rank) > 0) << rank
-    root = _Path(state, compute_key(index[0], state), run_mask, live_ranks & ~run_mask, 1, False)
+    root = _Path(
+        state, compute_key(rules, index[0], state), run_mask, live_ranks & ~run_mask, 1, False
+    )
     blocks: dict[tuple[int, ...], int] = {}
     term_count = size = 0
     for node in range(len(leaf_moves)):
@@ -190,10 +194,10 @@ def _list_block_terms(
 def _extend_path(context: _Context, path: _Path, rank: int) -> _Path:
     """Play `rank`, as the representative of its run."""
     rules, run_length = context.rules, find_lowest_bit(~path.run_mask >> rank + 1) + 1
-    state, rank_count = play_card(rules, path.state, rank), rules.num_cards // NUM_SUITS
+    state = play_card(rules, path.state, rank)
     return _Path(
         state,
-        update_key(context.key_weights, rank_count, path.key, path.state, state, rank),
+        update_key(rules, context.key_weights, path.key, path.state, state, rank),
         path.run_mask & ~(2 << rank),
         path.playable_ranks & ~((count_unseen(state, rank) == 0) << rank)
         | path.run_mask & 2 << rank,

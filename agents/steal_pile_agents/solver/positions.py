@@ -6,18 +6,18 @@ import numpy as np
 
 from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
-from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
-from steal_pile_env.game import get_byte, layout_of, play_card
+from steal_pile_env.compiled import NUM_PLAYERS, kernel, pack_rules, unpack_rules
+from steal_pile_env.game import layout_of, play_card
 from steal_pile_env.utils import Array
 
-from .patterns import create_state, encode_rank, write_pattern
+from .patterns import count_pile_columns, create_state, encode_rank, get_pile_size, write_pattern
 
 
 class Positions(NamedTuple):
     """What the current player knows that can still affect the game, with one row per game."""
 
     patterns: Array  # at the start of the deal, not normalized
-    pile_sizes: Array  # of seat 0, at the start of the deal
+    pile_sizes: Array  # at the start of the deal
     turns: Array
     moves: Array  # (games, moves): the ranks played in the deal, then padding
     hands: Array  # (games, ranks)
@@ -29,7 +29,8 @@ class Positions(NamedTuple):
         turns = layout.get_turn(observations)
         fields = layout.split(np.asarray(observations, np.int64))
         _check_rows(_is_playable(rules, turns, fields))
-        ranks = np.arange(1, rules.num_ranks + 2)  # no card has the last, for the capturer's column
+        # No card has a rank past the deck's, so a pattern's other items are 0.
+        ranks = np.arange(1, rules.num_ranks + count_pile_columns(rules) + 2)
         table = (fields["opening"][..., None] == ranks).sum(axis=1)
         moves, deal_length = fields["moves"] - 1, len(rules.deal_turns[0])
         first_turns = turns - turns % deal_length
@@ -46,21 +47,25 @@ class Positions(NamedTuple):
 
 
 def encode_states(fields: dict[str, Array]) -> tuple[Array, Array]:
-    """Return the current patterns and seat 0's pile sizes, from the fields of observations."""
-    owners = (fields["seat"][:, None] + np.arange(2)) % 2  # the seat of each player
-    tops = (fields["tops"] * (1 + owners[:, None])).sum(axis=2)
+    """Return the current patterns and pile sizes, from the fields of observations."""
+    player_count = fields["pile_sizes"].shape[1]
+    owners = (fields["seat"][:, None] + np.arange(player_count)) % player_count  # their seats
+    tops = (fields["tops"] << owners[:, None]).sum(axis=2)
+    codes = encode_rank(fields["seen"], fields["table"], tops)
     capturers = (fields["last_capturer"] * (1 + owners)).sum(axis=1)
-    patterns = np.column_stack([encode_rank(fields["seen"], fields["table"], tops), capturers])
-    return patterns, fields["pile_sizes"][owners == 0]
+    sizes = np.take_along_axis(fields["pile_sizes"], owners.argsort(axis=1), axis=1)
+    if player_count == 2:
+        return np.column_stack([codes, capturers]), sizes[:, 0]
+    return np.column_stack([codes, sizes, capturers]), 0 * capturers
 
 
 def play_moves(
     rules: Rules, patterns: Array, pile_sizes: Array, moves: Array, move_counts: Array
 ) -> tuple[Array, Array]:
-    """Return the patterns and seat 0's pile sizes after the first `move_counts` of `moves`."""
+    """Return the patterns and pile sizes after the first `move_counts` of `moves`."""
     states = np.array(patterns, np.uint8, order="C"), np.array(pile_sizes, np.int64)
     inputs = (np.array(array, np.int64, order="C") for array in (moves, move_counts))
-    _play_moves()(pack_rules(rules), *inputs, *states)
+    _play_moves(rules.num_players)(pack_rules(rules), *inputs, *states)
     return states
 
 
@@ -68,14 +73,16 @@ def _is_playable(rules: Rules, turns: Array, fields: dict[str, Array]) -> Array:
     """Return whether each history's counts are valid, since the kernels check no indices."""
     cards = np.hstack([fields["opening"], fields["moves"]])
     seen = (cards[..., None] == np.arange(1, rules.num_ranks + 1)).sum(axis=1)
-    hand_sizes = np.array([rules.get_hand_sizes(x)[x % 2] for x in range(rules.num_moves + 1)])
+    hand_sizes = np.array(
+        [rules.get_hand_sizes(x)[seat] for x, seat in enumerate(rules.turn_order)]
+    )
     return np.asarray(
         ((cards > 0) == (np.arange(cards.shape[1]) < rules.table_size + turns[:, None])).all(axis=1)
         & (seen.sum(axis=1) == rules.table_size + turns)
         & ((fields["hand"] >= 0) & (fields["hand"] + seen <= NUM_SUITS)).all(axis=1)
         & (fields["hand"].sum(axis=1) == hand_sizes.take(turns, mode="clip"))
         & (fields["played"].sum(axis=(1, 2)) == turns % len(rules.deal_turns[0]))
-        & (fields["seat"] == turns % 2)
+        & (fields["seat"] == turns % rules.num_players)
         & (turns >= 0)
         & (turns < rules.num_moves)
     )
@@ -94,10 +101,10 @@ def _check_rows(is_valid: Array) -> None:
 def _play_moves(
     packed_rules: int, moves: Array, move_counts: Array, patterns: Array, pile_sizes: Array
 ) -> None:
-    rules = unpack_rules(packed_rules, 2)
+    rules = unpack_rules(packed_rules, NUM_PLAYERS)
     for game in range(len(moves)):
         state = create_state(rules, patterns[game], pile_sizes[game])
         for turn in range(move_counts[game]):
             state = play_card(rules, state, moves[game, turn])
-        write_pattern(state, patterns[game])
-        pile_sizes[game] = get_byte(state.pile_sizes, 0)
+        write_pattern(rules, state, patterns[game])
+        pile_sizes[game] = get_pile_size(rules, state)

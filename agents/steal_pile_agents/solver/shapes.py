@@ -21,19 +21,24 @@ type _Runs = tuple[tuple[int, int], ...]  # sorted: the unseen cards of each ran
 class Shape(NamedTuple):
     """What determines the tree of a deal. Many patterns have the same shape."""
 
+    player_count: int
     rank_count: int
     hand_size: int
     unseen: int  # a rank word
     run_mask: int
 
 
-def compute_shapes(patterns: Array, hand_size: int, is_symmetric: bool) -> list[Shape]:
-    """Return the shape of each normalized pattern."""
-    codes = patterns[:, :-1].astype(np.int64)
-    ranks, unseen = np.arange(codes.shape[1]), NUM_SUITS - decode_rank(codes)[0]
+def compute_shapes(
+    rules: Rules, deal: int, patterns: Array, is_symmetric: bool
+) -> tuple[list[Shape], Array]:
+    """Return the sorted shapes of the normalized `patterns`, and the index of each one's shape."""
+    codes, ranks = patterns[:, : rules.num_ranks].astype(np.int64), np.arange(rules.num_ranks)
+    unseen = NUM_SUITS - decode_rank(codes)[0]
     is_continued = (np.diff(codes, prepend=-1) == 0) & (unseen > 0) & is_symmetric
-    words = zip((unseen @ 16**ranks).tolist(), (is_continued @ 2**ranks).tolist(), strict=True)
-    return [Shape(len(ranks), hand_size, *pair) for pair in words]
+    words = np.column_stack([unseen @ 16**ranks, is_continued @ 2**ranks])
+    words, indices = np.unique(words, axis=0, return_inverse=True)
+    sizes = rules.num_players, rules.num_ranks, len(rules.deal_turns[deal]) // rules.num_players
+    return [Shape(*sizes, *pair) for pair in words.tolist()], indices
 
 
 @cache
@@ -45,7 +50,7 @@ def count_leaves(shape: Shape) -> int:
             run = rank, get_nibble(shape.unseen, rank)
         lengths[run] += 1
     runs = sorted((unseen, length) for (_, unseen), length in lengths.items() if unseen)
-    return _count_sequences(tuple(runs), 2 * shape.hand_size)
+    return _count_sequences(tuple(runs), shape.player_count * shape.hand_size)
 
 
 @cache

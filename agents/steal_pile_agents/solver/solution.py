@@ -87,16 +87,16 @@ class DealSolution:
     """What a policy computed in one deal, for one seat or both."""
 
     shape: Shape
-    decisions: dict[int, _Decisions]  # by depth. The last two moves are forced, and have none
+    decisions: dict[int, _Decisions]  # by depth. The last card of a hand is forced
     surpluses: dict[int, float]  # by seat: its best response's win share minus the state's value
 
     @classmethod
     def from_tree(cls, tree: Tree, scores: tuple[Array, ...], surpluses: dict[int, float]) -> Self:
         """Extract the actions of the seats in `surpluses` from each array (tree.size,)."""
-        decisions = {}
-        for depth in range(2 * tree.shape.hand_size - 2):
-            if depth % 2 in surpluses:
-                layer = tree.layers[depth % 2][depth]
+        decisions, player_count = {}, tree.shape.player_count
+        for depth in range(player_count * (tree.shape.hand_size - 1)):
+            if depth % player_count in surpluses:
+                layer = tree.layers[depth % player_count][depth]
                 slots = [array[layer.action_slice].reshape(-1, layer.size) for array in scores]
                 sizes = np.diff(layer.node_starts)
                 entries = np.array([array[:, : sizes.sum()] for array in slots])
@@ -115,7 +115,7 @@ class DealSolution:
         # A layer with a node for each game has the same order of hands as the tree's.
         unseen, first, groups = np.unique(query.unseen, return_index=True, return_inverse=True)
         nodes = Nodes(groups, groups, query.moves, groups, unseen, query.run_masks[first])
-        hands = get_hands(self.shape.rank_count, self.shape.hand_size - query.depth // 2)
+        hands = get_hands(self.shape.rank_count, int(query.hands[0].sum()))
         layer = Layer(nodes, hands, hands.size, 0, 1)
         indices = hands.find_words(pack_nibble(query.hands, query.labels).sum(axis=1))
         games, ranks = query.hands.nonzero()
@@ -137,7 +137,8 @@ class DealSolution:
         for depth, decisions in self.decisions.items():
             later_count = depth - min(depth, query.depth)
             prefixes = query.moves[:, None] >> 4 * max(query.depth - depth, 0)
-            own_moves = (get_nibble(decisions.moves, i) for i in range(later_count)[::-2])
+            own_indices = range(later_count)[:: -self.shape.player_count]
+            own_moves = (get_nibble(decisions.moves, index) for index in own_indices)
             # A nibble borrows its guard bit if the hand has too few cards in that run.
             remainders = (hands | guard_bits) - sum(pack_nibble(1, runs[x]) for x in own_moves)
             is_kept = decisions.moves >> 4 * later_count == prefixes

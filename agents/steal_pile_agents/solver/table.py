@@ -20,7 +20,7 @@ from ..utils.archives import (
     write_archive,
 )
 from .keys import compute_keys, create_index
-from .patterns import CODE_COUNT
+from .patterns import TWO_SEAT_CODE_COUNT
 from .payoffs import Continuation
 from .states import StateSpace
 
@@ -133,7 +133,7 @@ def _read_level(arrays: dict[str, Array], space: StateSpace, number: int, turn: 
         patterns.shape[1:] != (space.rules.num_ranks + 1,)
         or is_possible.shape != (len(patterns), space.rules.table_size + turn + 1)
         or stored_bounds.shape != (is_possible.sum(), 2)
-        or patterns.max(initial=0) >= CODE_COUNT
+        or patterns.max(initial=0) >= TWO_SEAT_CODE_COUNT
     ):
         raise ValueError(f"the arrays of level {number} do not fit the rules")
     bounds = create_trivial_bounds(is_possible.shape)

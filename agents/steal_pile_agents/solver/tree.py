@@ -1,8 +1,8 @@
 """The information sets of one deal, with interchangeable ranks merged, as flat arrays.
 
-The tree ends at the *leaf nodes*, where seat 1 has the deal's last decision. Every entry has one
-parent and a weight, so a pass down or up the tree is a loop over arrays. An entry's reach is that
-of one unmerged hand, and its value is the sum over all the hands that it merges.
+The tree ends at the *leaf nodes*, where the last seat has the deal's last decision. Every entry
+has one parent and a weight, so a pass down or up the tree is a loop over arrays. An entry's reach
+is that of one unmerged hand, and its value is the sum over all the hands that it merges.
 """
 
 from itertools import pairwise
@@ -29,19 +29,20 @@ class Tree:
         weights: The factor from the reach of each entry's parent to its own.
         uniform_strategy: Equal probabilities for the actions, and 0 for merged slots.
         nodes: The `Nodes` at each depth.
-        leaf_columns: For each group of leaf nodes and each order of seat 1's last two ranks, the
-            column in a payoff block, times 2, plus 1 if it stands for both orders.
+        leaf_columns: For each group of leaf nodes and each order of the last seat's last two
+            ranks, the column in a payoff block, times 2, plus 1 if it stands for both orders.
     """
 
     def __init__(self, shape: Shape) -> None:
-        self.shape, self.leaf_depth = shape, max(2 * shape.hand_size - 3, 0)
+        self.shape, self.leaf_depth = shape, max(shape.player_count * (shape.hand_size - 1) - 1, 0)
         self.nodes = [Nodes.create_root(shape)]
         for _ in range(self.leaf_depth):
             self.nodes.append(self.nodes[-1].expand(shape.rank_count))
-        first_layers = self._create_layers(0, WIDTH)
-        self.layers = first_layers, self._create_layers(1, first_layers[-1].stop)
+        self.layers = [self._create_layers(0, WIDTH)]
+        for seat in range(1, shape.player_count):
+            self.layers.append(self._create_layers(seat, self.layers[-1][-1].stop))
         self.entries = [[layer.list_entries() for layer in layers] for layers in self.layers]
-        self.size = self.layers[1][-1].stop
+        self.size = self.layers[-1][-1].stop
         self.parents = np.tile(np.arange(WIDTH, dtype=np.int32), self.size // WIDTH)
         self.weights, self.uniform_strategy = np.zeros((2, self.size), np.float32)
         for layers, (first, *later) in zip(self.layers, self.entries, strict=True):
@@ -50,28 +51,25 @@ class Tree:
                 (self._link_actions if layer.slot_count else self._link_hands)(
                     layer, child, entries
                 )
-        self.leaf_columns = self._assign_columns(self.layers[1][-1], self.entries[1][-1])
+        self.leaf_columns = self._assign_columns(self.layers[-1][-1], self.entries[-1][-1])
         segments = [[(x.start, x.size, x.slot_count) for x in layers] for layers in self.layers]
         leaf_starts = np.array([layers[-1].node_starts for layers in self.layers])
         self.kernel_arrays = np.array(segments), self.parents, self.weights, leaf_starts
-        # Seat 0's last rank may equal either of seat 1's, or be another of its run.
-        row_counts, hand_counts = np.diff(leaf_starts)
-        self.max_term_count = int(2 * (row_counts + 2) @ hand_counts)
 
     def _create_layers(self, seat: int, start: int) -> list[Layer]:
-        layers = []
+        (player_count, rank_count, hand_size, *_), layers = self.shape, []
         for depth, nodes in enumerate(self.nodes):
-            hands = get_hands(self.shape.rank_count, self.shape.hand_size - (depth + 1 - seat) // 2)
+            hands = get_hands(rank_count, hand_size - len(range(seat, depth, player_count)))
             if depth < self.leaf_depth:
-                slot_count, alignment = hands.size * (depth % 2 == seat), 1
+                slot_count, alignment = hands.size * (depth % player_count == seat), 1
             else:  # Two slots even for a deal of one card, so that kernels have one case.
-                slot_count, alignment = (2, WIDTH) if seat else (0, 1)
+                slot_count, alignment = (2, WIDTH) if seat == player_count - 1 else (0, 1)
             layers.append(Layer(nodes, hands, slot_count, start, alignment))
             start = layers[-1].stop
         return layers
 
     def _link_hands(self, layer: Layer, child: Layer, entries: Entries) -> None:
-        """Link the `entries` of `child` to the same hands before a move by the other seat."""
+        """Link the `entries` of `child` to the same hands before a move by another seat."""
         nodes = child.nodes.parents.take(entries.nodes)
         self.parents[entries.indices] = layer.find_entries(nodes, entries.hands)
         self.weights[entries.indices] = 1

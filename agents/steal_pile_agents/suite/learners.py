@@ -34,7 +34,7 @@ def run_trainer(trial: Trial, **options: Any) -> None:
     )
     initial_policy, settings = factories.create_initial_policy(trial.rules, settings)
     league = factories.create_league(trial.rules, settings)
-    for policy in initial_policy, *(opponent.policy for opponent in league.fixed_opponents):
+    for policy in initial_policy, *(opponent.policy for opponent in league.named_players):
         trial.check_not_held_out(policy)
     learner = factories.create_learner(initial_policy, league, settings, trial.add_decisions)
     trained_against = factories.list_training_opponents(initial_policy, settings)

@@ -16,12 +16,12 @@ import numpy as np
 from steal_pile_env import Policy, Rules
 from steal_pile_env.utils import validate_option
 
-from ..analysis.exact import exploitability
 from ..analysis.regret import analyze_policy
+from ..best_response.exact import exploitability
+from ..best_response.opponents import create_exact_profile
 from ..loading.solutions import load_nash
 from ..networks.serialization import load_policy
 from ..policies.baselines import Counting
-from ..solver.opponents import create_exact_opponent
 from ..tournament.match import Entrant, compute_win_shares, create_dealt_games
 
 EVALUATION_POLICY_DIRECTORY = Path(__file__).parent / "panel"
@@ -146,11 +146,12 @@ class ExactTask(Task):
     The score is linear in the logarithm of that win share's excess over 0.5.
     """
 
+    key, attribute, optimum = "of a perfect opponent", "share", 0.5
+
     def compute_score(self, win_shares: dict[str, float]) -> float:
-        (best_response_win_share,) = win_shares.values()
         log_random, log_reference, log_policy = (
-            log(max(value - 0.5, 1e-9))
-            for value in (self.random_win_share, self.reference_win_share, best_response_win_share)
+            log(max(value - self.optimum, 1e-9))
+            for value in (self.random_win_share, self.reference_win_share, win_shares[self.key])
         )
         return (log_policy - log_random) / (log_reference - log_random)
 
@@ -158,9 +159,15 @@ class ExactTask(Task):
         self, policy: Policy, seed_sequence: np.random.SeedSequence, is_final: bool
     ) -> dict[str, float]:
         # A policy that is not symmetric in the ranks is slow to solve, so it is solved once.
-        if not (is_final or create_exact_opponent(policy, self.rules).is_symmetric):
+        if not (is_final or create_exact_profile(policy, self.rules).is_symmetric):
             return {}
-        return {"of a perfect opponent": exploitability(policy, self.rules, jobs=1).share}
+        return {self.key: getattr(exploitability(policy, self.rules, jobs=1), self.attribute)}
+
+
+class NashConvTask(ExactTask):
+    """A task whose only win share is NashConv, the sum of the best responses' gains."""
+
+    key, attribute, optimum = "NashConv", "nash_conv", 0.0
 
 
 class RegretTask(Task):
@@ -198,6 +205,9 @@ TASKS = {
         ),
         ExactTask("exact", 1, "low exact exploitability", Rules(num_ranks=5), 0.85606, 0.501, ()),
         RegretTask("optimal", 1, "closeness to perfect play", Rules(), 0.25, 0.5, (Match(NASH),)),
+        NashConvTask(
+            "exact-three", 1, "low NashConv with three players", Rules(3, 4), 0.94988, 0.001, ()
+        ),
     )
 }
 

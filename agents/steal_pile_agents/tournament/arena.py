@@ -6,6 +6,7 @@ from functools import partial
 from itertools import combinations, combinations_with_replacement, permutations
 from math import ceil
 from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from ..loading.loader import PolicySpec, resolve_policy
 from ..networks.architecture import BuiltinArchitecture
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
+from ..policies.mixture import Team
+from ..utils.intervals import Estimate
 from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel, split_chunks
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .match import (
@@ -32,6 +35,7 @@ from .match import (
 from .results import ArenaSettings, Result, summarize_partners, summarize_results
 from .scores import Lineup, Loss, ScoreAccumulator, select_worst_losses
 
+type EntrantSpec = PolicySpec | tuple[PolicySpec, PolicySpec]
 DEFAULT_GAME_COUNT = 10_000
 MIN_DECK_COUNT = 30
 MAX_ENTRANT_COUNT = 32
@@ -40,7 +44,7 @@ _MAX_BATCH_SIZE = 8192  # in decks
 
 
 def arena(
-    entrants: Sequence[PolicySpec] | Mapping[str, PolicySpec],
+    entrants: Sequence[EntrantSpec] | Mapping[str, EntrantSpec],
     rules: Rules | None = None,
     *,
     games: int | None = None,
@@ -56,7 +60,7 @@ def arena(
     Args:
         entrants: 2 to 32 policies, or names or paths that `load` accepts, as a sequence or as a
             mapping from display names. With `teams="partners"`, an entrant plays both seats of
-            its team.
+            its team, or is a tuple of two partners.
         rules: The game's rules. Defaults to `Rules()`.
         games: The minimum number of games per lineup. Defaults to 10,000.
         precision: Instead of `games`, play until the 95% interval of every win share has at most
@@ -128,8 +132,17 @@ def arena(
     return result
 
 
+def estimate_win_share(
+    policy: Policy, opponent: Entrant, rules: Rules, **options: Any
+) -> tuple[Estimate, int]:
+    """Return the win share against copies of `opponent`, and the number of games."""
+    entrants = {"agent": policy, f"the opponent {opponent[0]}": opponent[1]}
+    (lineup,) = arena(entrants, rules, tables="first", **options)["tables"]
+    return Estimate(**lineup["results"]["agent"]["share"]), lineup["games"]
+
+
 def _load_entrants(
-    entrants: Sequence[PolicySpec] | Mapping[str, PolicySpec], rules: Rules
+    entrants: Sequence[EntrantSpec] | Mapping[str, EntrantSpec], rules: Rules
 ) -> list[Entrant]:
     """Return `(name, policy)` pairs. A repeated name gets the suffix " #2", " #3" and so on."""
     if isinstance(entrants, str) or not 2 <= len(entrants) <= MAX_ENTRANT_COUNT:
@@ -150,7 +163,7 @@ def _load_entrants(
             for number in range(1, len(policies) + 2)
         )
         unique_name = next(name for name in candidate_names if name not in policies)
-        policies[unique_name] = resolve_policy(spec, rules)
+        policies[unique_name] = _load_entrant(spec, rules)
         try:
             check_policy_rules(policies[unique_name], rules)
         except ValueError as error:
@@ -158,7 +171,17 @@ def _load_entrants(
     return list(policies.items())
 
 
-def get_default_name(spec: PolicySpec) -> str:
+def _load_entrant(spec: EntrantSpec, rules: Rules) -> Policy:
+    if not isinstance(spec, tuple):
+        return resolve_policy(spec, rules)
+    if len(spec) != 2:
+        raise ValueError(f"a team must be a tuple of two policies, got {len(spec)}")
+    return Team(rules, *(resolve_policy(member, rules) for member in spec))
+
+
+def get_default_name(spec: EntrantSpec) -> str:
+    if isinstance(spec, tuple):
+        return " + ".join(map(get_default_name, spec))
     if isinstance(spec, str | PathLike):
         return fspath(spec)
     if not callable(spec):

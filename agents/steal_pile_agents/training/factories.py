@@ -1,12 +1,12 @@
 """Creating a run's network and opponents from its settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from steal_pile_env import Rules
+from steal_pile_env import Policy, Rules
 from steal_pile_env.policy import get_observation_type
 
 from ..loading.loader import compute_fingerprint, load
@@ -22,15 +22,22 @@ from .self_play_ppo import SelfPlayPPO
 from .settings import SELF, Settings
 
 
-def create_league(rules: Rules, settings: Settings) -> League:
-    fixed_opponents = [
-        LeagueOpponent(name, load(name, rules), rules.baseline_win_share)
-        for name in settings.opponent
-        if name != SELF
-    ]
+def create_league(rules: Rules, settings: Settings, policies: Mapping[str, Policy] = {}) -> League:
+    """Return the league of `settings`. A name in `policies` is not loaded."""
+
+    def create_player(name: str) -> LeagueOpponent:
+        policy = policies[name] if name in policies else load(name, rules)
+        return LeagueOpponent(name, policy, rules.baseline_win_share)
+
+    if settings.partner and rules.teams != "partners":
+        raise ValueError(
+            f"partner={settings.partner!r} requires teams='partners': add --teams partners"
+        )
+    fixed_opponents = [create_player(name) for name in settings.opponent if name != SELF]
+    partner = create_player(settings.partner) if settings.partner else None
     if SELF not in settings.opponent:
-        return League(fixed_opponents, fixed_fraction=1)
-    return League(fixed_opponents, settings.fixed_share, settings.pool_fraction)
+        return League(fixed_opponents, fixed_fraction=1, partner=partner)
+    return League(fixed_opponents, settings.fixed_share, settings.pool_fraction, partner=partner)
 
 
 def create_learner(
@@ -45,7 +52,7 @@ def create_learner(
 
 
 def list_training_opponents(initial_policy: NetworkPolicy, settings: Settings) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*initial_policy.trained_against, *settings.opponent]))
+    return tuple(dict.fromkeys([*initial_policy.trained_against, *settings.player_names]))
 
 
 def compute_opponent_fingerprints(
@@ -53,9 +60,9 @@ def compute_opponent_fingerprints(
 ) -> tuple[str, ...]:
     fingerprints = {
         opponent.name: compute_fingerprint(opponent.policy, checkpoint_version)
-        for opponent in league.fixed_opponents
+        for opponent in league.named_players
     }
-    return tuple(fingerprints.get(name, SELF) for name in settings.opponent)
+    return tuple(fingerprints.get(name, SELF) for name in settings.player_names)
 
 
 def create_initial_policy(rules: Rules, settings: Settings) -> tuple[NetworkPolicy, Settings]:
@@ -125,8 +132,8 @@ def restore_architecture(run: Run, state: TrainingState, league: League) -> Arch
     if state.opponents not in ((), fingerprints):  # version 1 stored no fingerprints
         raise ValueError(
             f"{run.directory} was started with different opponents from the current "
-            f"{', '.join(settings.opponent)}: pass the original files with --opponent, or start a "
-            f"new run with --start {run.policy_path}"
+            f"{', '.join(settings.player_names)}: pass the original files with --opponent or "
+            f"--partner, or start a new run with --start {run.policy_path}"
         )
     architecture = create_architecture(
         run.rules, state.network, state.width, settings.observation, settings.user_module

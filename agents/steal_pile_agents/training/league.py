@@ -25,6 +25,11 @@ class League:
     fixed_fraction: float  # of all games
     pool_fraction: float = 0.0  # of the games that are not against `fixed_opponents`
     pool: list[LeagueOpponent] = field(default_factory=list)  # snapshots and exploiters
+    partner: LeagueOpponent | None = None  # in the other seat of each of the learner's teams
+
+    @property
+    def named_players(self) -> list[LeagueOpponent]:
+        return [*self.fixed_opponents, *filter(None, [self.partner])]
 
     def sample_opponents(
         self, num_games: int, rng: np.random.Generator

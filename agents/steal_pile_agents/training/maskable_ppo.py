@@ -82,11 +82,18 @@ class MaskablePPOLearner(Learner):
             indices = range(indices.stop, indices.stop + count)
             if opponent:
                 matchups.append((opponent, indices))
-                wrapper = LegalActionWrapper(opponent.name, opponent.policy, self.rules)
-                self.env.set_attr("opponent", wrapper, indices)
-            else:
-                self.env.set_attr("opponent", self.snapshot_policy(temperature=1.0), indices)
+            policy = (
+                self._wrap_player(opponent) if opponent else self.snapshot_policy(temperature=1.0)
+            )
+            players: Any = policy
+            if self.league.partner:  # clockwise from the learner
+                partner = self._wrap_player(self.league.partner)
+                players = [policy, partner, policy if opponent else partner]
+            self.env.set_attr("opponent", players, indices)
         return matchups
+
+    def _wrap_player(self, player: LeagueOpponent) -> LegalActionWrapper:
+        return LegalActionWrapper(player.name, player.policy, self.rules)
 
     def _count_step(self, engine: Engine) -> None:
         if self.count_decisions:

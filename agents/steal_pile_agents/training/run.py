@@ -1,8 +1,8 @@
 """A training run's directory: its settings, checkpoint and output files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from steal_pile_env import Rules
+from steal_pile_env import Policy, Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION, validate_rules
 from steal_pile_env.utils import (
     CorruptFileError,
@@ -35,7 +35,7 @@ from .settings import Settings
 
 __all__ = ["Run"]
 
-SETTINGS_VERSION = 3  # adds algorithm, clip_range, vf_coef and compile
+SETTINGS_VERSION = 4  # adds partner
 CHECKPOINT_VERSION = 3  # since version 3, a fingerprint covers all of an opponent's settings
 RUNS_DIRECTORY = Path("runs")
 _RESUME_REMEDY = "add --resume to continue that run, or pass a new or empty directory as --out"
@@ -71,7 +71,7 @@ class TrainingState(msgspec.Struct, frozen=True, tag_field="format", tag="steal-
     fixed: tuple[float, ...] = ()  # the learner's win share against each fixed opponent
     pool: tuple[tuple[str, float], ...] = ()  # (opponent name, the learner's win share)
     curve: tuple[CurvePoint, ...] = ()
-    opponents: tuple[str, ...] = ()  # fingerprints of `Settings.opponent`, since version 2
+    opponents: tuple[str, ...] = ()  # fingerprints of `Settings.player_names`, since version 2
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class Run:
     rules: Rules
     settings: Settings
     is_resumed: bool = False
+    policies: Mapping[str, Policy] = field(default_factory=dict)  # opponents that need no loading
 
     @classmethod
     def new(cls, directory: Path | str | None, rules: Rules, settings: Settings) -> Run:
@@ -117,8 +118,8 @@ class Run:
             directory: The run's directory. None selects the latest run under `runs/`.
             **overrides: `Settings` fields or rule options. Only `minutes`, `steps`, `device`,
                 `compile`, `threads` and `keep` can change. A new budget is the run's total.
-                If the run's `network` or `opponent` is user code, pass it again, because a stored
-                name is never imported. Their files may have moved.
+                If the run's `network`, `opponent` or `partner` is user code, pass it again, because
+                a stored name is never imported. Their files may have moved.
 
         Returns:
             The run, with `overrides` applied to its stored settings.
@@ -152,7 +153,7 @@ class Run:
         )
         _check_imports_confirmed(path.parent, stored_settings, setting_overrides)
         # `restore_architecture` compares these by content, so their files may have moved.
-        deferred_names = ["opponent"] if file.version > 1 else []
+        deferred_names = ["opponent", "partner"] if file.version > 1 else []
         if stored_settings.user_module:
             deferred_names.append("network")
         stored_values = asdict(file.rules) | stored_settings.to_dict()
@@ -228,6 +229,7 @@ def _check_imports_confirmed(
     names_by_setting: dict[str, Sequence[object]] = {
         "network": [stored_settings.network],
         "opponent": stored_settings.opponent,
+        "partner": [stored_settings.partner],
     }
     if not (directory / POLICY_FILE_NAME).exists():  # `start` is loaded only until the first save
         names_by_setting["start"] = [stored_settings.start]

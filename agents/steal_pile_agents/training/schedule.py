@@ -55,7 +55,7 @@ class UpdateSchedule:
     def _train_exploiter(self, start: float) -> Iterator[CompletedUpdate]:
         """Train a copy of the learner as a best response to it, and add the copy to the pool."""
         learner, policy = self.learner, self.learner.snapshot_policy()
-        league = League([_create_opponent(SELF, policy)], fixed_fraction=1)
+        league = League([_create_opponent(SELF, policy)], 1, partner=learner.league.partner)
         exploiter = type(learner)(policy, league, learner.settings, learner.count_decisions)
         progress = start
         while progress - start < _EXPLOITER_BUDGET_FRACTION and progress < 1:
@@ -81,7 +81,7 @@ def compile_ahead(learner: Learner, global_step: int) -> None:
     if league.pool_fraction:
         leagues.append(replace(league, fixed_opponents=fixed, pool=snapshots))
     if learner.settings.exploiters:
-        leagues.append(League(snapshots, fixed_fraction=1))
+        leagues.append(League(snapshots, 1, partner=league.partner))
     for variant in leagues:
         type(learner)(policy, variant, learner.settings).update(SeedSequence(0), 0, global_step)
 

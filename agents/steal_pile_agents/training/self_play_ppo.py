@@ -1,8 +1,9 @@
 """PPO that learns from every seat, with the games, the sampling and the update on one device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
+from itertools import product
 from math import ceil
 from typing import Any
 
@@ -88,7 +89,7 @@ class SelfPlayPPO(Learner):
         """Play against the league. Return the learner's moves and all seats' decision count."""
         results = []
         for opponent, count in self.league.sample_opponents(num_games, rng):
-            if opponent:
+            if opponent or self.league.partner:
                 results += self._play_opponent(opponent, count, rng)
             else:
                 results.append(self._run_self_play(*self._draw_randomness(count, rng)))
@@ -127,23 +128,28 @@ class SelfPlayPPO(Learner):
         return play_games(games, actors, self.rules.seats, settings.reward, settings.gae_lambda)
 
     def _play_opponent(
-        self, opponent: LeagueOpponent, num_games: int, rng: np.random.Generator
+        self, opponent: LeagueOpponent | None, num_games: int, rng: np.random.Generator
     ) -> list[tuple[RolloutBatch, Tensor]]:
-        """Let the learner play each team in turn, and update its win share against `opponent`."""
+        """Play each of the learner's seatings, and update its win share against `opponent`."""
         rules, settings, results, rewards = self.rules, self.settings, [], []
-        for team in rules.team_seats:
-            decks, uniforms = self._draw_randomness(ceil(num_games / rules.num_teams), rng)
-            games = self._create_games(decks)
-            actors = [
-                self._create_learner_actor(uniforms)
-                if seat in team
-                else self._create_opponent_actor(opponent, uniforms, rng)
-                for seat in rules.seats
-            ]
-            results.append(play_games(games, actors, team, settings.reward, settings.gae_lambda))
-            rewards.append(games.compute_returns("win")[:, team[0]].mean())
-        reward, baseline = float(torch.stack(rewards).mean()), rules.baseline_win_share
-        opponent.update_win_share(baseline + reward * (1 - baseline))
+        seatings: Sequence[tuple[int, ...]] = rules.team_seats
+        if partner := self.league.partner:
+            seatings = [(seat,) for seat in rules.seats] if opponent else [*product(*seatings)]
+        for seats in seatings:
+            decks, uniforms = self._draw_randomness(ceil(num_games / len(seatings)), rng)
+            games, actors = self._create_games(decks), []
+            for seat in rules.seats:
+                player = partner if set(seats) & set(rules.get_team_seats(seat)) else opponent
+                actors.append(
+                    self._create_opponent_actor(player, uniforms, rng)
+                    if player and seat not in seats
+                    else self._create_learner_actor(uniforms)
+                )
+            results.append(play_games(games, actors, seats, settings.reward, settings.gae_lambda))
+            rewards.append(games.compute_returns("win")[:, seats[0]].mean())
+        if opponent:
+            reward, baseline = float(torch.stack(rewards).mean()), rules.baseline_win_share
+            opponent.update_win_share(baseline + reward * (1 - baseline))
         return results
 
     def _draw_randomness(self, num_games: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -79,6 +79,8 @@ class Settings:
         clip_range: PPO's bound on the change of an action's probability ratio.
         vf_coef: The coefficient of the value loss.
         compile: Whether "self-play-ppo" uses `torch.compile`: "on", "off", or "auto" for CUDA only.
+        partner: A fixed policy, by name or path, that plays the other seat of the learner's team.
+            By default, the learner plays both.
 
     Raises:
         ValueError: If a value is invalid, both `minutes` and `steps` are set, `exploiters` is set
@@ -114,6 +116,7 @@ class Settings:
     # With a low lambda the advantages depend on the values, so those get most of the shared layers.
     vf_coef: float = _create_field(3.0, bounds=(0, 100))
     compile: str = _create_field("auto", ("auto", "on", "off"))
+    partner: str | None = None
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -128,8 +131,9 @@ class Settings:
             if bounds:
                 self._set_field(name, validate_float(name, value, *bounds))
         self._set_field("opponent", _validate_opponents(self.opponent))
-        if self.start is not None:
-            self._set_field("start", _validate_policy_name("start", self.start))
+        for name in "start", "partner":
+            if (value := getattr(self, name)) is not None:
+                self._set_field(name, _validate_policy_name(name, value))
         self._set_field("network", _validate_network(self.network))
         self._set_field("device", str(self.device))
         if self.keep not in (True, False):
@@ -163,6 +167,11 @@ class Settings:
     def pool_fraction(self) -> float:
         """`pool_share`, or its default if it is None."""
         return 0.5 * bool(self.exploiters) if self.pool_share is None else self.pool_share
+
+    @property
+    def player_names(self) -> tuple[str, ...]:
+        """The opponents, and then any partner."""
+        return *self.opponent, *filter(None, [self.partner])
 
     @property
     def user_module(self) -> ImportSpec | type | None:
@@ -203,7 +212,7 @@ class Settings:
     def _get_accelerator_growth(self) -> int:
         """Return a constant factor, so that the shapes are compiled once."""
         # A named opponent may run on the host, and a user's network may need much more memory.
-        is_builtin_self_play = self.opponent == (SELF,) and not self.user_module
+        is_builtin_self_play = self.opponent == (SELF,) and not (self.user_module or self.partner)
         limits = (
             _MAX_ACCELERATOR_GROWTH if is_builtin_self_play else 4,
             _MAX_BATCH_ACTIVATIONS // (_DEFAULT_BATCH_SIZE * self.width),

@@ -93,7 +93,8 @@ class _Trainer:
         self.run = run
         self.rules = run.rules
         self.settings = run.settings
-        self.league = factories.create_league(self.rules, self.settings)
+        self.league = factories.create_league(self.rules, self.settings, run.policies)
+        self.partner = (player.name, player.policy) if (player := self.league.partner) else None
         self.evaluation_opponent: Entrant = "greedy", Greedy(self.rules)
         if SELF not in self.settings.opponent:
             first_opponent = self.league.fixed_opponents[0]
@@ -248,9 +249,11 @@ class _Trainer:
             return
         opponent = self.evaluation_opponent
         num_games = (
-            last_point.games if last_point else choose_evaluation_game_count(policy, opponent)
+            last_point.games
+            if last_point
+            else choose_evaluation_game_count(policy, opponent, self.partner)
         )
-        win_share = evaluate_policy(policy, opponent, num_games, self.settings.seed)
+        win_share = evaluate_policy(policy, opponent, num_games, self.settings.seed, self.partner)
         writer.add_scalar("eval/win_share", win_share.value, state.steps)
         if self.settings.keep:
             for step in due_steps:
@@ -276,7 +279,9 @@ class _Trainer:
             for opponent in self.league.fixed_opponents
         ]
         num_decks = int(np.clip(self.state.steps // 2000, 30, 20_000))
-        return select_best_policy(candidates, weighted_opponents, num_decks, self.settings.seed)
+        return select_best_policy(
+            candidates, weighted_opponents, num_decks, self.settings.seed, self.partner
+        )
 
 
 def _get_opponent_weights(opponent: LeagueOpponent) -> Weights:

@@ -1,5 +1,6 @@
-"""An opponent's strategy in the deals of one tree, from queries of its probabilities."""
+"""A profile's strategies in the deals of one tree, from queries of its probabilities."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,15 @@ from steal_pile_env.functional import observe
 from steal_pile_env.game import get_nibble, layout_of, pack_byte
 from steal_pile_env.utils import Array
 
+from ..policies.probabilities import BATCH_SIZES
+from ..solver.layers import Layer
+from ..solver.patterns import create_state
+from ..solver.positions import Positions
+from ..solver.tree import Tree
 from ..utils.parallel import split_chunks
-from .layers import Layer
-from .opponents import Opponent, PolicyOracle
-from .patterns import create_state
-from .positions import Positions
-from .tree import Tree
+from .opponents import MIN_REACH, PolicyOracle, Profile
 
-_MAX_QUERY_COUNT = 8192
 _HASH_MULTIPLIER = np.uint32(0x9E37_79B1)
-_MIN_REACH = 1e-8  # A less likely decision changes no value by more than float32 rounding does.
 
 
 class _Decisions(NamedTuple):
@@ -39,31 +39,42 @@ class _Deals(NamedTuple):
     pile_sizes: Array
     games: Games
     depth: int
+    is_open: Array | None
 
 
 class StrategyReader:
-    """Queries an opponent in `seats`, at each information set that its own moves can reach."""
+    """Queries the policies in `seats`, at each information set that their own moves can reach."""
 
-    def __init__(self, opponent: Opponent, tree: Tree, seats: tuple[int, ...] = (0, 1)) -> None:
-        self.opponent, self.tree = opponent, tree
-        depths = (depth for depth in range(2 * tree.shape.hand_size - 2) if depth % 2 in seats)
-        self._decisions = {depth: self._list_decisions(depth) for depth in depths}
+    def __init__(self, profile: Profile, tree: Tree, seats: Sequence[int]) -> None:
+        self.profile, self.tree, turn_order = profile, tree, profile.rules.turn_order
+        depths = range(tree.shape.player_count * (tree.shape.hand_size - 1))
+        self._decisions = {x: self._list_decisions(x) for x in depths if turn_order[x] in seats}
 
-    def read_strategies(self, patterns: Array, pile_sizes: Array) -> Array:
-        """Return the strategy (states, tree size) in each state's deal."""
-        tree, opponent = self.tree, self.opponent
-        shape = len(opponent.members), len(patterns), tree.size
+    def read_strategies(
+        self, patterns: Array, pile_sizes: Array, is_open: Array | None = None
+    ) -> Array:
+        """Return the strategy (states, tree size), which is arbitrary where not `is_open`."""
+        tree, profile = self.tree, self.profile
+        shape = max(len(opponent.members) for opponent in profile.seats), len(patterns), tree.size
         strategies, reach = np.empty(shape, np.float32), np.ones(shape, np.float32)
         strategies[:] = tree.uniform_strategy
-        games = create_games_at_deal(opponent.rules, patterns, pile_sizes, tree.shape.hand_size)
+        games = create_games_at_deal(profile.rules, patterns, pile_sizes, tree.shape.hand_size)
         for depth in range(max(self._decisions, default=-1) + 1):
             if depth:
                 games = self._expand_games(games, depth, reach)
             if depth in self._decisions:
-                deals = _Deals(patterns, pile_sizes, games, depth)
-                for member in zip(opponent.members, strategies, reach, strict=True):
+                deals, opponent = (
+                    _Deals(patterns, pile_sizes, games, depth, is_open),
+                    profile.seats[games.seat],
+                )
+                for member in zip(opponent.members, strategies, reach, strict=False):
                     self._read_layer(deals, *member)
-        return strategies[0] if len(strategies) == 1 else self._mix_strategies(reach)
+                if len(opponent.members) > 1:
+                    layer = self._decisions[depth].layer
+                    strategies[0, :, layer.action_slice] = _mix_members(
+                        layer, opponent.weights, reach
+                    )
+        return np.asarray(strategies[0])
 
     def _expand_games(self, games: Games, depth: int, reach: Array) -> Games:
         """Return the games at `depth` from those before it, and pass `reach` down to it."""
@@ -86,11 +97,14 @@ class StrategyReader:
         if not oracle.deal_policy:
             sources += _find_duplicate_offsets(deals.games, decisions)
         is_queried = np.zeros(sources.size, bool)
-        is_queried[sources[reach.take(decisions.entries, axis=1) > _MIN_REACH]] = True
+        is_needed = reach.take(decisions.entries, axis=1) > MIN_REACH
+        if deals.is_open is not None:
+            is_needed &= deals.is_open.take(decisions.entries, axis=1)
+        is_queried[sources[is_needed]] = True
         queries = np.flatnonzero(is_queried)
         answers = np.zeros((layer.slot_count, sources.size), np.float32)
         answers[0] = 1
-        for chunk in split_chunks(queries, _MAX_QUERY_COUNT):
+        for chunk in split_chunks(queries, BATCH_SIZES[-1]):
             probabilities = self._query(deals, oracle, *np.divmod(chunk, len(decisions.entries)))
             _merge_ranks()(probabilities, chunk, decisions.slots, answers)
         for slot, slot_answers in enumerate(answers):
@@ -112,17 +126,9 @@ class StrategyReader:
         indices = states * len(self.tree.nodes[depth].parents) + nodes
         return oracle.query_hands(deals.games.take_unchecked(indices), hands)
 
-    def _mix_strategies(self, reach: Array) -> Array:
-        """Return the strategy of sampling one member for the deal, from the members' reach."""
-        strategies = np.tensordot(self.opponent.weights.astype(np.float32), reach, 1)
-        for decisions in self._decisions.values():
-            layer = decisions.layer
-            totals = np.tile(strategies[:, layer.entry_slice], layer.slot_count)
-            strategies[:, layer.action_slice] /= np.where(totals > 0, totals, 1)
-        return strategies
-
     def _list_decisions(self, depth: int) -> _Decisions:
-        layer, entries = self.tree.layers[depth % 2][depth], self.tree.entries[depth % 2][depth]
+        seat = self.profile.rules.turn_order[depth]
+        layer, entries = self.tree.layers[seat][depth], self.tree.entries[seat][depth]
         has_choice = layer.hands.copies[entries.hands, 0] < layer.hands.size
         indices, nodes, hands = (array[has_choice] for array in entries)
         counts, cards = layer.hands.counts[hands].T.astype(np.int8, "C"), layer.hands.cards[hands]
@@ -132,18 +138,37 @@ class StrategyReader:
         return _Decisions(layer, indices, nodes, counts, np.ascontiguousarray(slots))
 
 
+def _mix_members(layer: Layer, weights: Array, reach: Array) -> Array:
+    """Return the strategy in `layer` of sampling one member for the deal, from their reach."""
+    entry_reach, action_reach = (
+        np.tensordot(weights, reach[: len(weights), :, entries], 1)
+        for entries in (layer.entry_slice, layer.action_slice)
+    )
+    return np.asarray(
+        action_reach / np.tile(np.where(entry_reach > 0, entry_reach, 1), layer.slot_count)
+    )
+
+
 def _find_duplicate_offsets(games: Games, decisions: _Decisions) -> Array:
     """Return the offset (states, decisions) to the first decision with the same observation.
 
     Nodes that look alike have the same cards played, and so the same list of hands.
     """
-    first_nodes = np.empty(games.num_games, np.int64)
-    _find_first_duplicates()(np.ascontiguousarray(games.observe()[0].T), first_nodes)
-    node_count = len(decisions.layer.nodes.parents)
+    first_nodes, node_count = find_duplicate_games(games), len(decisions.layer.nodes.parents)
     state_starts = np.arange(games.num_games // node_count)[:, None] * len(decisions.nodes)
     starts = state_starts + np.searchsorted(decisions.nodes, np.arange(node_count))
     offsets = starts.take(first_nodes).reshape(starts.shape) - starts
     return np.asarray(offsets.take(decisions.nodes, axis=1))
+
+
+def find_duplicate_games(games: Games, observation_type: str = "summary") -> Array:
+    """Return the index of a game with the same observation for each game, usually the first."""
+    indices, observations = (
+        np.empty(games.num_games, np.int64),
+        games.observe(None, observation_type)[0],
+    )
+    _find_first_duplicates()(np.ascontiguousarray(observations.T), indices)
+    return indices
 
 
 @kernel("void(i1[:, ::1], i8[::1])")
@@ -181,8 +206,8 @@ def create_games_at_deal(rules: Rules, patterns: Array, pile_sizes: Array, hand_
     """Return games at the start of a deal, with hands of `hand_size` but no cards in them."""
     state = create_state(rules, patterns.T, pile_sizes)
     state = state._replace(
-        hand_sizes=state.hand_sizes + hand_size + pack_byte(hand_size, 1),
-        stock_size=state.stock_size - 2 * hand_size,
+        hand_sizes=state.hand_sizes + sum(pack_byte(hand_size, seat) for seat in rules.seats),
+        stock_size=state.stock_size - rules.num_players * hand_size,
     )
     games, observations = Games(rules, len(patterns), seed=0), observe(rules, state, 0)
     games.restore_unchecked(

@@ -11,10 +11,11 @@ from open_spiel.python.policy import TabularPolicy
 
 from helpers import HOUSE_RULES, create_untrained_policy, first_legal_policy, format_rules_id
 from steal_pile_agents import equilibrium, exploitability, load
+from steal_pile_agents.best_response import induction, opponents
+from steal_pile_agents.best_response.limits import count_first_deal_sequences
 from steal_pile_agents.networks.policy import NetworkPolicy
 from steal_pile_agents.policies.baselines import Counting
-from steal_pile_agents.solver import backward, best_response, opponents, strategies
-from steal_pile_agents.solver.limits import count_first_deal_sequences
+from steal_pile_agents.solver import backward
 from steal_pile_env import Layout, Rules, random_policy
 from steal_pile_env.openspiel import NAME
 
@@ -63,8 +64,7 @@ def test_chunked_solve_matches_independent_solver_and_reports_progress(
 ):
     monkeypatch.setattr(backward, "_MIN_TASK_WORK", 1)
     monkeypatch.setattr(backward, "_MIN_PARALLEL_WORK", 0)
-    monkeypatch.setattr(best_response, "_MAX_STRATEGY_ELEMENTS", 5000)
-    monkeypatch.setattr(strategies, "_MAX_QUERY_COUNT", 200)
+    monkeypatch.setattr(induction, "_MAX_CHUNK_ELEMENTS", 5000)
     progress_calls = []
     result = exploitability(
         name,
@@ -80,11 +80,11 @@ def test_chunked_solve_matches_independent_solver_and_reports_progress(
 @pytest.mark.slow
 def test_symmetry_reduction_preserves_values():
     rules = Rules(2, 4, 3, 3, "one", "add", "last_capturer")
-    opponent = opponents.Opponent(create_low_temperature_policy(rules, "ranks"), rules)
+    opponent = opponents.Profile(create_low_temperature_policy(rules, "ranks"), rules)
     assert opponent.is_symmetric
-    expected = best_response.solve_best_response(opponent, 1, lambda *args: None).share_by_seat
+    expected = induction.solve_best_response(opponent, 1, lambda *args: None).share_by_seat
     opponent.disable_symmetry()
-    actual = best_response.solve_best_response(opponent, 1, lambda *args: None).share_by_seat
+    actual = induction.solve_best_response(opponent, 1, lambda *args: None).share_by_seat
     assert actual == pytest.approx(expected, abs=1e-5)
 
 
@@ -121,17 +121,20 @@ def test_cfr_converges_to_game_value():
 
 
 class AccumulatingPolicy:
-    table_totals = 0
+    def __init__(self, rules):
+        self.layout, self.table_totals = Layout(rules), 0
 
     def __call__(self, observation, mask, rng):
-        self.table_totals += Layout(SMALL_RULES).field(observation, "table")
+        self.table_totals += self.layout.field(observation, "table")
         return np.where(mask, self.table_totals, -1).argmax(axis=1)
 
 
 @pytest.mark.parametrize(
     ("policy", "rules", "message"),
     [
-        ("greedy", Rules(3, 3), "two players, got num_players=3"),
+        ("greedy", Rules(3), "limit of 7.*with 3 players: use --ranks 7 --hand-size 3"),
+        ("greedy", Rules(4, 7, 3), "hand_size=3 exceeds the limit of 2.*--ranks 7 --hand-size 2"),
+        (["greedy", "random"], Rules(3, 3), "one policy for each of the 3 seats, got 2"),
         ("greedy", Rules(), "num_ranks=13 exceeds the limit of 10.*--ranks 10 --hand-size 3"),
         ("greedy", Rules(2, 7, 4), "hand_size=4 exceeds the limit of 3.*--ranks 7 --hand-size 3"),
         (
@@ -142,9 +145,13 @@ class AccumulatingPolicy:
         (
             create_untrained_policy(Rules(num_ranks=5), observation="history"),
             Rules(num_ranks=5),
-            "limit of 4 for the 'history' observation.*steal-pile exploit",
+            "limit of 4 for a policy that .* not read the 'summary'.*steal-pile exploit",
         ),
-        (AccumulatingPolicy(), SMALL_RULES, "has a memory"),
+        (
+            AccumulatingPolicy(Rules(2, 5, 2)),
+            Rules(2, 5, 2),
+            "limit of 4 for a policy that has a memory",
+        ),
         (random_policy, SMALL_RULES, "needs a method probabilities"),
         (lambda observation, mask, rng: mask.argmin(axis=1), SMALL_RULES, "must be legal"),
     ],

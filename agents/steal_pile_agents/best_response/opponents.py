@@ -1,5 +1,6 @@
-"""A policy or a mixture to respond to, as functions from information sets to probabilities."""
+"""The policies or mixtures to respond to, as functions from information sets to probabilities."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -9,22 +10,24 @@ from steal_pile_env.game import layout_of
 from steal_pile_env.policy import bind_policy, get_observation_type
 from steal_pile_env.utils import Array
 
-from ..policies.mixture import Mixture
+from ..policies.mixture import Mixture, Team
 from ..policies.probabilities import (
     ProbabilitiesUnavailableError,
+    StatefulPolicyError,
     are_probabilities_close,
     compute_action_probabilities,
     probe_policy,
 )
-from .limits import check_exact_limits
+from .limits import NoExactResponseError, check_exact_limits
+from .replay import ReplayedPolicy
 
 if TYPE_CHECKING:
-    from .deal_policy import DealPolicy
+    from ..solver.deal_policy import DealPolicy
 
+MIN_REACH = 1e-8  # A less likely decision changes no value by more than float32 rounding does.
 _CHECK_INTERVAL = 32  # one observation in so many is queried again, with its ranks permuted
 _PROBE_PERMUTATION_COUNT = 8
 _MAX_HISTORY_RANKS = 4
-_REMEDY = "steal-pile exploit gives a lower bound for any policy"
 
 
 class AsymmetryError(ValueError):
@@ -42,34 +45,42 @@ def _unwrap_unchanged(policy: Any) -> Any:
 
 
 class PolicyOracle:
-    """Returns a stateless policy's probabilities.
+    """Returns a policy's probabilities.
 
     Attributes:
+        policy: The policy, as a `ReplayedPolicy` if it is recurrent.
         deal_policy: The policy if the solver computes it, so that it ignores earlier deals' moves.
         is_symmetric: Whether the policy has treated all ranks alike so far.
         checks_symmetry: Whether a query raises `AsymmetryError` on finding otherwise.
 
     Raises:
-        ProbabilitiesUnavailableError: If the policy is stateful, or its probabilities are unknown.
+        ProbabilitiesUnavailableError: If its observations do not determine its probabilities.
     """
 
     checks_symmetry = True
 
     def __init__(self, policy: Policy, rules: Rules) -> None:
         bind_policy(policy, rules)
-        self.policy, self.layout = policy, layout_of(rules, get_observation_type(policy))
         inner = _unwrap_unchanged(policy)
-        is_deal_policy = _declares(inner, "depends_only_on_deal")
-        self.deal_policy = cast("DealPolicy", inner) if is_deal_policy else None
-        self.reads_earlier_deals = self.layout.observation != "summary" and not is_deal_policy
+        if isinstance(inner, Team):
+            raise ProbabilitiesUnavailableError(
+                "a team's members exchange seats: pass one policy for each seat instead"
+            )
         if isinstance(inner, Mixture):
             raise ProbabilitiesUnavailableError(
                 "a mixture's member is a mixture too: mix its members directly, with one resample"
             )
+        is_deal_policy = _declares(inner, "depends_only_on_deal")
+        self.deal_policy = cast("DealPolicy", inner) if is_deal_policy else None
+        try:
+            batches = [] if is_deal_policy else probe_policy(policy, rules)
+        except StatefulPolicyError:
+            batches = probe_policy(policy := ReplayedPolicy(policy, rules), rules)
+        self.policy, self.layout = policy, layout_of(rules, get_observation_type(policy))
+        self.reads_earlier_deals = self.layout.observation != "summary" and not is_deal_policy
         if self.deal_policy:
             self.is_symmetric = self.deal_policy.space.is_symmetric
         else:
-            batches = probe_policy(policy, rules)
             self.is_symmetric = not self.reads_earlier_deals and all(
                 self._is_equivariant(*batch, seed)
                 for batch in batches
@@ -110,11 +121,9 @@ class Opponent:
     Attributes:
         members: An oracle for each member with a positive weight.
         is_per_game: Whether one of several members is sampled for the whole game.
-        reads_earlier_deals: Whether its play can depend on more than the state before a deal.
     """
 
     def __init__(self, policy: Policy, rules: Rules) -> None:
-        self.policy, self.rules = policy, rules
         mixture = _unwrap_unchanged(policy)
         if type(mixture) is not Mixture:
             mixture = Mixture([policy], np.ones(1), "deal")
@@ -122,10 +131,32 @@ class Opponent:
         self.members = [PolicyOracle(mixture.policies[index], rules) for index in indices]
         self.weights = mixture.weights[indices]
         self.is_per_game = mixture.resample == "game" and len(indices) > 1
+        if len(indices) > 1 and any(type(x.policy) is ReplayedPolicy for x in self.members):
+            raise ProbabilitiesUnavailableError(
+                "a mixture's member has a memory: evaluate that member by itself"
+            )
+
+
+class Profile:
+    """The `Opponent` in each seat, from one policy or a list with one for each seat.
+
+    Attributes:
+        members: The oracles of all seats.
+        reads_earlier_deals: Whether play can depend on more than the state before a deal.
+    """
+
+    def __init__(self, policy: Policy | Sequence[Policy], rules: Rules) -> None:
+        self.policy, self.rules = policy, rules
+        if callable(policy):
+            self.seats = [Opponent(policy, rules)] * rules.num_players
+        else:
+            self.seats = [Opponent(seat_policy, rules) for seat_policy in policy]
+        self.members = [member for opponent in self.seats for member in opponent.members]
+        self.is_per_game = any(opponent.is_per_game for opponent in self.seats)
         self.reads_earlier_deals = self.is_per_game or any(
-            x.reads_earlier_deals for x in self.members
+            member.reads_earlier_deals for member in self.members
         )
-        if self.reads_earlier_deals:
+        if self.reads_earlier_deals or not self.is_symmetric:
             self.disable_symmetry()
 
     @property
@@ -136,25 +167,24 @@ class Opponent:
         for member in self.members:
             member.is_symmetric = False
 
+    def check_limits(self) -> None:
+        """Raise `ValueError` if the game is too large for an exact best response."""
+        if self.reads_earlier_deals and self.rules.num_ranks > _MAX_HISTORY_RANKS:
+            cause = "a policy that has a memory or does not read the 'summary' observation"
+            raise NoExactResponseError(
+                f"num_ranks={self.rules.num_ranks} exceeds the limit of {_MAX_HISTORY_RANKS} for "
+                f"{'a per-game mixture' if self.is_per_game else cause}, which depends on earlier "
+                f"deals' moves: use --ranks {_MAX_HISTORY_RANKS}"
+                f"{" or resample='deal'" * self.is_per_game}"
+            )
+        check_exact_limits(self.rules, self.is_symmetric)
 
-def create_exact_opponent(policy: Policy, rules: Rules) -> Opponent:
-    """Return `policy` as an `Opponent`. Raise `ValueError` unless it has an exact best response."""
-    rules = check_exact_limits(rules)
+
+def create_exact_profile(policy: Policy | Sequence[Policy], rules: Rules) -> Profile:
+    """Return `policy` as a `Profile`. Raise `ValueError` unless it has an exact best response."""
     try:
-        opponent = Opponent(policy, rules)
+        profile = Profile(policy, check_exact_limits(rules))
     except ProbabilitiesUnavailableError as error:
-        raise ValueError(f"{error}. {_REMEDY}") from None
-    if opponent.reads_earlier_deals and rules.num_ranks > _MAX_HISTORY_RANKS:
-        cause = (
-            "a per-game mixture"
-            if opponent.is_per_game
-            else f"the {get_observation_type(policy)!r} observation"
-        )
-        alternative = " or resample='deal'" * opponent.is_per_game
-        raise ValueError(
-            f"num_ranks={rules.num_ranks} exceeds the limit of {_MAX_HISTORY_RANKS} for {cause}, "
-            f"which depends on earlier deals' moves: use --ranks {_MAX_HISTORY_RANKS}"
-            f"{alternative}. {_REMEDY}"
-        )
-    check_exact_limits(rules, opponent.is_symmetric)
-    return opponent
+        raise NoExactResponseError(str(error)) from None
+    profile.check_limits()
+    return profile

@@ -4,8 +4,8 @@ import pytest
 from helpers import create_untrained_policy, first_legal_policy, format_rules_id
 from sequence_form import SequenceForm
 from steal_pile_agents import arena, compute_best_response, exploitability, load, mix_policies
+from steal_pile_agents.best_response import histories
 from steal_pile_agents.networks.policy import NetworkPolicy
-from steal_pile_agents.solver import whole_game
 from steal_pile_env import Games, Rules, random_policy, trajectories
 from steal_pile_env.game import extract_summary
 from steal_pile_env.rollouts import PolicyWrapper
@@ -31,7 +31,7 @@ def create_network(observation):
 @pytest.mark.parametrize("has_history_member", [False, True])
 @pytest.mark.slow
 def test_per_game_mixture_matches_independent_best_response(has_history_member, monkeypatch):
-    monkeypatch.setattr(whole_game, "_MAX_REACH_ELEMENTS", 2000)
+    monkeypatch.setattr(histories, "_MAX_REACH_ELEMENTS", 2000)
     members = [load(name, RULES) for name in ("greedy", "nash", "best_response:opponent=counting")]
     members += [create_network("history" if has_history_member else "summary")]
     weights, game = [0.4, 0.1, 0.3, 0.2], SequenceForm(RULES, True)

@@ -1,0 +1,68 @@
+"""A recurrent policy as a stateless function of the "history" observation."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steal_pile_env import Games, Policy, Rules
+from steal_pile_env.cards import NUM_SUITS
+from steal_pile_env.game import layout_of
+from steal_pile_env.policy import call_policy, get_observation_type
+from steal_pile_env.rollouts import copy_policy
+from steal_pile_env.utils import Array
+
+from ..policies.probabilities import query_probabilities
+
+
+class ReplayedPolicy:
+    """Answers each batch with a new copy of `policy`, which first plays the seat's earlier turns.
+
+    The earlier turns use fresh random numbers, so `probe_policy` detects a memory of them.
+    """
+
+    observation = "history"
+
+    def __init__(self, policy: Policy, rules: Rules) -> None:
+        self.policy, self.rules = policy, rules
+
+    def __copy__(self) -> ReplayedPolicy:
+        return self
+
+    def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
+        return self._replay_turns(observation, partial(call_policy, rng=rng))
+
+    def probabilities(self, observation: Array, mask: Array) -> Array:
+        return self._replay_turns(observation, query_probabilities)
+
+    def _replay_turns(self, observations: Array, query: Callable[..., Array]) -> Array:
+        turns = layout_of(self.rules, "history").get_turn(observations)
+        order = np.argsort(turns, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(turns[order])) + 1)
+        results = [query(*self._replay(observations[x], int(turns[x[0]]))) for x in groups]
+        return np.asarray(np.concatenate(results)[order.argsort()])
+
+    def _replay(self, observations: Array, turn: int) -> tuple[Any, ...]:
+        """Return a copy of the policy that has played up to `turn`, and its inputs there."""
+        rules, observation_type = self.rules, get_observation_type(self.policy)
+        fields = layout_of(rules, "history").split(observations)
+        # The deck is dealt in the order of the moves. Cards hidden from the seat have no effect.
+        ranks = np.zeros((len(observations), rules.num_cards), np.int8)
+        ranks[:, : rules.table_size] = fields["opening"] - 1
+        moves = ranks[:, rules.table_size :]
+        moves[:, :turn] = fields["moves"][:, :turn] - 1
+        hands = np.tile(np.arange(rules.num_ranks), len(ranks)).repeat(fields["hand"].ravel())
+        own_turns = slice(turn, rules.get_deal_turns(turn).stop, rules.num_players)
+        moves[:, own_turns] = hands.reshape(len(ranks), -1)
+        games, policy, rng = (
+            Games(rules, len(ranks)),
+            copy_policy(self.policy),
+            np.random.default_rng(),
+        )
+        games.reset_unchecked(NUM_SUITS * ranks)
+        for actions in moves.T[:turn].astype(np.int64, "C"):
+            if games.seat == rules.turn_order[turn]:
+                policy(*games.observe(observation=observation_type), rng)
+            games.step_unchecked(actions)
+        return policy, *games.observe(observation=observation_type)
