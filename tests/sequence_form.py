@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import product
-from math import factorial
+from math import factorial, prod
 
 import numpy as np
 from scipy import sparse
@@ -36,8 +36,8 @@ class SequenceForm:
         self.rules, ranks = rules, list_rank_sequences(rules.num_ranks)
         ranks = ranks[(np.diff(ranks[:, : rules.table_size]) >= 0).all(1) | is_opening_ordered]
         dealt = ranks.copy()
-        for deal, seat in product(rules.deal_turns, (0, 1)):
-            dealt[:, rules.get_deal_slice(deal.start)][:, seat::2].sort()
+        for deal, seat in product(rules.deal_turns, rules.seats):
+            dealt[:, rules.get_deal_slice(deal.start)][:, seat :: rules.num_players].sort()
         labels = label_rows(dealt)[1]
         table_counts = (ranks[:, : rules.table_size, None] == np.arange(rules.num_ranks)).sum(1)
         repeats = np.array([*map(factorial, range(5))])[table_counts].prod(axis=1)
@@ -46,8 +46,8 @@ class SequenceForm:
         chances /= (1 / repeats).sum()
         games = Games(rules, len(ranks), observation="history")
         games.reset(ranks.argsort(kind="stable").argsort())
-        self.decisions, self.sizes = ([], []), [1, 1]
-        sequences = np.zeros((2, len(ranks)), int)  # 0 is the empty sequence
+        self.decisions, self.sizes = [[] for _ in rules.seats], [1] * rules.num_players
+        sequences = np.zeros((rules.num_players, len(ranks)), int)  # 0 is the empty sequence
         for moves in ranks.T[rules.table_size :][: rules.num_moves]:
             seat, (observations, masks) = games.seat, games.observe()
             first, labels = label_rows(observations)
@@ -56,13 +56,7 @@ class SequenceForm:
             self.decisions[seat].append((observations[first], actions, sequences[seat, first]))
             self.sizes[seat], sequences[seat] = actions.max() + 1, actions[labels, moves]
             games.step(moves)
-        self.payoffs = [
-            sparse.csr_array((chances * games.win_shares[:, seat], order), shape)
-            for seat, order, shape in (
-                (0, tuple(sequences), self.sizes),
-                (1, tuple(sequences[::-1]), self.sizes[::-1]),
-            )
-        ]
+        self.sequences, self.shares = sequences, chances * games.win_shares.T
 
     def count_information_sets(self):
         return sum(len(actions) for turns in self.decisions for _, actions, _ in turns)
@@ -75,25 +69,33 @@ class SequenceForm:
             plan[actions[actions > 0]] = reach[actions > 0]
         return plan
 
-    def compute_response_share(self, seat, other_plan):
-        """Return the win share of the best response in `seat`."""
-        values = self.payoffs[seat] @ other_plan
+    def compute_share(self, seat, plans):
+        """Return the win share of `seat` if each seat follows its plan."""
+        return self._compute_values(seat, plans) @ plans[seat]
+
+    def _compute_values(self, seat, plans):
+        reach = prod(plans[x][self.sequences[x]] for x in self.rules.seats if x != seat)
+        return np.bincount(self.sequences[seat], self.shares[seat] * reach, self.sizes[seat])
+
+    def compute_response_share(self, seat, plans):
+        """Return the win share of the best response in `seat` to the other seats' plans."""
+        values = self._compute_values(seat, plans)
         for _, actions, parents in reversed(self.decisions[seat]):
             np.add.at(values, parents, np.where(actions > 0, values[actions], 0).max(axis=1))
         return values[0]
 
     def compute_response_shares(self, probabilities):
-        return [
-            self.compute_response_share(s, self.compute_plan(probabilities, 1 - s)) for s in (0, 1)
-        ]
+        plans = [self.compute_plan(probabilities, seat) for seat in self.rules.seats]
+        return [self.compute_response_share(seat, plans) for seat in self.rules.seats]
 
     def solve_linear_program(self):
         """Return seat 0's win share at an equilibrium (Koller, Megiddo and von Stengel 1994)."""
         own, other = map(self._create_constraints, (0, 1))
+        payoffs = sparse.csr_array((self.shares[0], tuple(self.sequences)), self.sizes)
         size, dual_size = self.sizes[0], other.shape[0]
         result = linprog(
             -np.eye(1, size + dual_size, size)[0],
-            A_ub=sparse.hstack([-self.payoffs[0].T, other.T]),
+            A_ub=sparse.hstack([-payoffs.T, other.T]),
             b_ub=np.zeros(self.sizes[1]),
             A_eq=sparse.hstack([own, sparse.csr_array((own.shape[0], dual_size))]),
             b_eq=np.eye(1, own.shape[0])[0],

@@ -7,9 +7,10 @@ import numpy as np
 import pyspiel
 import pytest
 from open_spiel.python.algorithms.best_response import BestResponsePolicy
+from open_spiel.python.algorithms.expected_game_score import policy_value
 from open_spiel.python.policy import TabularPolicy
 
-from helpers import HOUSE_RULES, create_untrained_policy, first_legal_policy, format_rules_id
+from helpers import HOUSE_RULES, create_untrained_policy, first_legal_policy
 from steal_pile_agents import equilibrium, exploitability, load
 from steal_pile_agents.best_response import induction, opponents
 from steal_pile_agents.best_response.limits import count_first_deal_sequences
@@ -30,27 +31,29 @@ def create_low_temperature_policy(rules, architecture):
     return NetworkPolicy(policy.architecture, policy.weights, temperature=0.003)
 
 
-@pytest.mark.parametrize(
-    "rules",
-    [Rules(2, *GAME_SIZES[(i + i // 4) % 4], **options) for i, options in enumerate(HOUSE_RULES)],
-    ids=format_rules_id,
-)
+@pytest.mark.parametrize("options", HOUSE_RULES, ids=lambda options: "-".join(options.values()))
+@pytest.mark.parametrize("game", ["two", "three", "four", "partners"])
 @pytest.mark.slow
-def test_best_response_values_match_openspiel(rules):
+def test_best_response_values_match_openspiel(game, options):
+    index = HOUSE_RULES.index(options)
+    sizes = {"two": (2, *GAME_SIZES[(index + index // 4) % 4]), "three": (3, 2, 2, 1 + index % 2)}
+    teams = "partners" if game == "partners" else "none"
+    rules = Rules(*sizes.get(game, (4, 2, 2, 0)), **options, teams=teams)
     game = pyspiel.load_game(NAME, asdict(rules))
-    tabular_policy = TabularPolicy(game)
+    tabular_policy, root = TabularPolicy(game), game.new_initial_state()
     policy_inputs = [state.observe(state.current_player()) for state in tabular_policy.states]
     observations, masks = map(np.array, zip(*policy_inputs, strict=True))
     for architecture in "ranks", "mlp":
         policy = create_low_temperature_policy(rules, architecture)
         tabular_policy.action_probability_array = policy.probabilities(observations, masks)
-        rewards = [
-            BestResponsePolicy(game, seat, tabular_policy).value(game.new_initial_state())
-            for seat in (0, 1)
-        ]
+        rewards = [BestResponsePolicy(game, x, tabular_policy).value(root) for x in rules.seats]
+        policy_rewards = policy_value(root, [tabular_policy] * rules.num_players)
         result = exploitability(policy, rules)
-        assert result.share_by_seat == pytest.approx((1 + np.array(rewards)) / 2, abs=1e-5)
-        assert result.share == pytest.approx(0.5 + sum(rewards) / 4, abs=1e-5)
+        shares = np.array([result.share_by_seat, result.policy_share_by_seat])
+        expected = np.array([rewards, policy_rewards])
+        assert rules.compute_win_reward(shares) == pytest.approx(expected, abs=1e-5)
+        reward_scale = rules.num_teams / (rules.num_teams - 1)
+        assert result.nash_conv * reward_scale == pytest.approx(sum(rewards), abs=1e-5)
         assert result.symmetric == (architecture == "ranks")
 
 

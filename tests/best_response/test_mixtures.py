@@ -38,9 +38,10 @@ def test_per_game_mixture_matches_independent_best_response(has_history_member, 
     response = compute_best_response(mix_policies(members, weights), RULES)
     for seat in 0, 1:
         plan = weights @ np.array([compute_plan(member, 1 - seat) for member in members])
-        expected = game.compute_response_share(seat, plan)
+        plans = {1 - seat: plan, seat: compute_plan(response, seat)}
+        expected = game.compute_response_share(seat, plans)
         assert response.share_by_seat[seat] == pytest.approx(expected, abs=1e-6)
-        assert compute_plan(response, seat) @ game.payoffs[seat] @ plan == pytest.approx(expected)
+        assert game.compute_share(seat, plans) == pytest.approx(expected)
 
 
 class HistoryReader:

@@ -10,7 +10,7 @@ from open_spiel.python.policy import TabularPolicy
 
 from helpers import HOUSE_RULES, format_rules_id
 from sequence_form import SequenceForm
-from steal_pile_agents import compute_best_response, equilibrium, load
+from steal_pile_agents import equilibrium, load
 from steal_pile_agents.solver.backward import BackwardInduction, Batch
 from steal_pile_agents.solver.deal import widen_bounds
 from steal_pile_agents.solver.equilibrium import solve_batch
@@ -19,7 +19,6 @@ from steal_pile_agents.solver.shapes import compute_shapes, count_information_se
 from steal_pile_agents.solver.states import StateSpace
 from steal_pile_agents.solver.tree import Tree
 from steal_pile_env import Rules
-from steal_pile_env.game import extract_summary
 from steal_pile_env.openspiel import NAME
 
 # (hand_size, table_size) on 12 cards: every hand size, short last deals and undealt cards
@@ -52,20 +51,6 @@ def test_independent_best_response_to_nash_is_within_bounds(rules):
     leader_share, dealer_share = SequenceForm(rules).compute_response_shares(nash.probabilities)
     assert nash.table.lower - slack <= 1 - dealer_share <= leader_share + 1e-7
     assert leader_share <= nash.table.upper + slack
-
-
-@pytest.mark.parametrize("rules", SMALL_GAMES, ids=format_rules_id)
-def test_best_response_policy_attains_independent_value(rules):
-    game, counting = SequenceForm(rules), load("counting", rules)
-    response, shares = compute_best_response(counting, rules), []
-    for seat in 0, 1:
-        plan = game.compute_plan(
-            lambda history, mask: counting.probabilities(extract_summary(rules, history), mask),
-            1 - seat,
-        )
-        shares.append(game.compute_plan(response.probabilities, seat) @ game.payoffs[seat] @ plan)
-        assert shares[-1] == pytest.approx(game.compute_response_share(seat, plan), abs=1e-6)
-    assert response.share == pytest.approx(np.mean(shares), abs=1e-6)
 
 
 @pytest.mark.parametrize(

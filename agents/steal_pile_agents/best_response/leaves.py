@@ -117,7 +117,7 @@ def _find_successors(scalars: Any, states: Any, moves: Array, index: Any, output
         for leaf in range(leaf_count if is_last_deal else 0):
             move = first_leaf + leaf
             state, _ = _extend_path(rules, weights, paths, parents[move], ranks[move])
-            output[leaf] = _score_game(rules, end_deal(rules, state), get_pointer(final_values))
+            output[leaf] = _score_game(rules, state, get_pointer(final_values))
         for leaf in range(0 if is_last_deal else leaf_count):
             move = first_leaf + leaf
             state, keys[leaf] = _extend_path(rules, weights, paths, parents[move], ranks[move])
@@ -145,6 +145,7 @@ def _extend_path(
 
 def _score_game(rules: Rules, state: GameState, final_values: Any) -> int:
     """Return a bit for each winning seat, and write the values in that row of `final_values`."""
+    state = end_deal(rules, unpack_state(rules, pack_state(state)))  # with empty hands
     winners, seat_count = 0, rules.num_players
     for seat in range(seat_count):
         winners |= int(compute_win_share(rules, state, seat) > 0) << seat

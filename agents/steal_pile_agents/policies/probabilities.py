@@ -15,10 +15,10 @@ from .statistical_tests import matches_probabilities, samples_independently
 # The rounding error from reordering float32 sums. A champion's logits reach 100.
 _LOGIT_ERROR = 1e-4
 _STATEFUL_POLICY_MESSAGE = (
-    "the policy gave different outputs for the same observation, so it has a memory or an internal "
-    "random generator. Each action must be a function of the observation, or an independent sample "
-    "from probabilities(observation, mask); a mixture that selects one component per game is "
-    "neither"
+    "the policy gave different outputs for the same observations, so it has a memory or an "
+    "internal random generator. Each action must be deterministic, or an independent sample from "
+    "probabilities(observation, mask). A best response allows a memory of observations, but not of "
+    "random actions or of a member that was sampled for the game"
 )
 _PROBE_GAME_COUNT = 512
 BATCH_SIZES = 32, 128, 512, 2048, 8192  # few, because a jitted policy compiles for each one
