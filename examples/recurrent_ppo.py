@@ -80,6 +80,12 @@ class RecurrentPolicy:
         log_probs = distribution.log_prob(torch.tensor(actions))
         return actions, {"log_probs": log_probs[0], "values": values[0]}
 
+    @torch.no_grad()
+    def probabilities(self, observation, mask):
+        """Return the distribution of the next call. Best responses need it."""
+        inputs = torch.tensor(observation[None]), torch.tensor(mask[None]), self.hidden_state
+        return self.network(*inputs, self.temperature)[0].probs[0].numpy()
+
 
 def build_batch(trajectory):
     """Return one seat's episodes as (steps, games, ...), with lambda-returns and advantages."""

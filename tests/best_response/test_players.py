@@ -14,7 +14,7 @@ from steal_pile_agents.policies.probabilities import BATCH_SIZES, compute_action
 from steal_pile_env import Layout, Rules
 from steal_pile_env.game import extract_summary
 
-# (num_players, num_ranks, hand_size, table_size): one to five deals, short last deals, undealt cards
+# (num_players, num_ranks, hand_size, table_size): one to five deals, short deals, undealt cards
 SIZES = [(2, 3, 2, 4), (2, 3, 4, 1), (3, 3, 2, 0), (3, 3, 2, 2), (3, 3, 3, 0), (3, 3, 4, 0)]
 SIZES += [(4, 3, 2, 0), (4, 3, 2, 3), (4, 3, 3, 0), (3, 3, 1, 3), (2, 3, 1, 2), (2, 3, 6, 0)]
 SMALL_GAMES = [Rules(*sizes, **HOUSE_RULES[-index % 8]) for index, sizes in enumerate(SIZES)]
@@ -117,7 +117,9 @@ def test_values_match_an_earlier_solver(rules, name, response_shares, policy_sha
 def test_three_player_response_attains_its_share_in_the_arena():
     rules = Rules(3, 4, 2)
     response = load("best_response:opponent=greedy", rules)
-    table = arena({"a": response, "b": "greedy"}, rules, games=6000, tables="first")["cross_table"]
+    table = arena({"a": response, "b": "greedy"}, rules, games=6000, seed=1, tables="first")[
+        "cross_table"
+    ]
     assert table["a"]["b"]["low"] < response.share < table["a"]["b"]["high"]
 
 

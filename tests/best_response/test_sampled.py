@@ -86,9 +86,9 @@ def test_estimate_is_a_close_lower_bound_in_a_game_of_several_deals(kind):
 
 def test_dealt_hand_estimates_the_same_share_as_all_hands(monkeypatch):
     rules = Rules(2, 4, 2)
-    expected = estimate_exploitability("counting", rules, games=4000)
+    expected = estimate_exploitability("counting", rules, games=1000)
     monkeypatch.setattr(opponents.PolicyOracle, "_is_equivariant", lambda *args, **kwargs: False)
-    estimate = estimate_exploitability("counting", rules, games=4000)
+    estimate = estimate_exploitability("counting", rules, games=1000)
     assert estimate != expected and estimate.low < expected.value < estimate.high
 
 

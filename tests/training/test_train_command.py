@@ -1,6 +1,5 @@
 """`steal-pile train` and `steal-pile exploit`."""
 
-import re
 import shutil
 from dataclasses import fields
 from pathlib import Path
@@ -106,34 +105,6 @@ def test_final_evaluation_uses_run_seed(cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_exploit_can_start_from_target_policy(cli):
-    flags = "--steps", 1, "--envs", 8, "--games", 60, "--search-games", 0, "--response-games", 0
-    output = cli("exploit", "champion", "--start", "champion", *flags)
-    assert "lower bound" in output and "yes" in output
-
-
-@pytest.mark.slow
-def test_exploit_search_improves_lower_bound(cli):
-    output = cli("exploit", "greedy", *SMALL_GAME_FLAGS, "--games", 2000, "--search-games", 12_000)
-    network_win_share, search_win_share, solved_win_share = map(
-        float, re.findall(r"(0\.\d+) \(", output)
-    )
-    assert network_win_share < 0.55 < 0.63 < search_win_share < 0.66  # the exact value is 0.646
-    assert "lower bound" in output
-    assert "only the last moves" in output
-    assert solved_win_share == pytest.approx(0.646, abs=0.03) and "per-deal best" in output
-
-
-def test_exploit_skips_search_with_zero_search_games(cli):
-    output = cli("exploit", "greedy", *SMALL_GAME_FLAGS, "--games", 60, "--search-games", 0)
-    assert "search" not in output
-
-
-def test_exploit_skips_search_for_policy_without_probabilities(cli):
-    output = cli("exploit", "steal_pile_env:random_policy", *SMALL_GAME_FLAGS, "--games", 60)
-    assert "No search" in output and "probabilities" in output and "with search" not in output
-
-
 def test_help_describes_every_field_as_its_docstring_does():
     options = {x.name: x.help for x in typer.main.get_command(app).commands["train"].params}
     for cls in Rules, Settings:

@@ -75,7 +75,9 @@ class PolicyOracle:
         try:
             batches = [] if is_deal_policy else probe_policy(policy, rules)
         except StatefulPolicyError:
-            batches = probe_policy(policy := ReplayedPolicy(policy, rules), rules)
+            policy = ReplayedPolicy(policy, rules)
+            for batch in (batches := probe_policy(policy, rules)):
+                policy.check_sampling(batch.observations)
         self.policy, self.layout = policy, layout_of(rules, get_observation_type(policy))
         self.reads_earlier_deals = self.layout.observation != "summary" and not is_deal_policy
         if self.deal_policy:
@@ -119,6 +121,7 @@ class Opponent:
     """A `Mixture`, or a policy as a mixture with one member.
 
     Attributes:
+        policy: The policy, in a form that can start at any deal.
         members: An oracle for each member with a positive weight.
         is_per_game: Whether one of several members is sampled for the whole game.
     """
@@ -130,6 +133,7 @@ class Opponent:
         indices = np.flatnonzero(mixture.weights)
         self.members = [PolicyOracle(mixture.policies[index], rules) for index in indices]
         self.weights = mixture.weights[indices]
+        self.policy = policy if len(indices) > 1 else self.members[0].policy
         self.is_per_game = mixture.resample == "game" and len(indices) > 1
         if len(indices) > 1 and any(type(x.policy) is ReplayedPolicy for x in self.members):
             raise ProbabilitiesUnavailableError(

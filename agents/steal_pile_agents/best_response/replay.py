@@ -13,7 +13,8 @@ from steal_pile_env.policy import call_policy, get_observation_type
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
-from ..policies.probabilities import query_probabilities
+from ..policies.probabilities import StatefulPolicyError, query_probabilities
+from ..policies.statistical_tests import samples_independently
 
 
 class ReplayedPolicy:
@@ -25,7 +26,7 @@ class ReplayedPolicy:
     observation = "history"
 
     def __init__(self, policy: Policy, rules: Rules) -> None:
-        self.policy, self.rules = policy, rules
+        self.policy, self.rules, self._layout = policy, rules, layout_of(rules, "history")
 
     def __copy__(self) -> ReplayedPolicy:
         return self
@@ -36,17 +37,32 @@ class ReplayedPolicy:
     def probabilities(self, observation: Array, mask: Array) -> Array:
         return self._replay_turns(observation, query_probabilities)
 
-    def _replay_turns(self, observations: Array, query: Callable[..., Array]) -> Array:
-        turns = layout_of(self.rules, "history").get_turn(observations)
-        order = np.argsort(turns, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(turns[order])) + 1)
-        results = [query(*self._replay(observations[x], int(turns[x[0]]))) for x in groups]
-        return np.asarray(np.concatenate(results)[order.argsort()])
+    def check_sampling(self, observations: Array) -> None:
+        """Raise `StatefulPolicyError` if an action depends on an earlier turn's random numbers."""
+        for rows in self._group_by_turn(observations):
+            (first, *inputs), (second, *_) = (self._replay(observations[rows]) for _ in range(2))
+            if not samples_independently(
+                first,
+                second,
+                inputs[0],
+                inputs[1],
+                self.probabilities(observations[rows], inputs[1]),
+            ):
+                raise StatefulPolicyError
 
-    def _replay(self, observations: Array, turn: int) -> tuple[Any, ...]:
-        """Return a copy of the policy that has played up to `turn`, and its inputs there."""
+    def _replay_turns(self, observations: Array, query: Callable[..., Array]) -> Array:
+        groups = self._group_by_turn(observations)
+        results = [query(*self._replay(observations[rows])) for rows in groups]
+        return np.asarray(np.concatenate(results)[np.concatenate(groups).argsort()])
+
+    def _group_by_turn(self, observations: Array) -> list[Array]:
+        turns = self._layout.get_turn(observations)
+        return [np.flatnonzero(turns == turn) for turn in np.unique(turns)]
+
+    def _replay(self, observations: Array) -> tuple[Any, ...]:
+        """Return a copy of the policy that has played up to their turn, and its inputs there."""
         rules, observation_type = self.rules, get_observation_type(self.policy)
-        fields = layout_of(rules, "history").split(observations)
+        fields, turn = self._layout.split(observations), int(self._layout.get_turn(observations[0]))
         # The deck is dealt in the order of the moves. Cards hidden from the seat have no effect.
         ranks = np.zeros((len(observations), rules.num_cards), np.int8)
         ranks[:, : rules.table_size] = fields["opening"] - 1

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from ..solver.nash import Nash
 
 DEFAULT_GAME_COUNT = 200
+# The last deals have nearly all the variance and almost none of the cost, so they get more samples.
+_BRANCHED_DEAL_COUNT, _BRANCH_COUNT = 2, 4
 
 
 def estimate_exploitability(
@@ -89,7 +91,7 @@ def create_sampled_profile(policy: Policy, rules: Rules) -> Profile:
 
 def _respond_in_shard(name: str, profile: Profile, nash: Nash, dealt_games: Games) -> Array:
     """Return each deck's estimate of the responder's win share."""
-    opponent = LegalActionWrapper(name, cast("Policy", profile.policy), profile.rules)
+    opponent = LegalActionWrapper(name, profile.seats[0].policy, profile.rules)
     sum_surpluses = _sum_surpluses if profile.is_symmetric else _sum_hand_surpluses
     surpluses = [sum_surpluses(opponent, profile, nash, dealt_games, seat) for seat in (0, 1)]
     return np.asarray(0.5 + np.mean(surpluses, axis=0))
@@ -114,11 +116,25 @@ def _sum_hand_surpluses(
     from .dealt_hand import HandResponse
 
     games, total = dealt_games.copy(shares_rng=True), np.zeros(dealt_games.num_games)
-    runner = PolicyRunner.from_opponents(games, seat, [opponent], games.rng)
-    for turns in games.rules.deal_turns:
+    for turns in (deals := games.rules.deal_turns):
+        if turns in deals[-_BRANCHED_DEAL_COUNT:]:
+            games = _branch_games(games)
         response = HandResponse(nash, profile.seats[1 - seat], games, seat)
-        total += response.surpluses
+        total += response.surpluses.reshape(len(total), -1).mean(axis=1)
+        runner = PolicyRunner.from_opponents(games, seat, [opponent], games.rng)
         for _ in turns:
             if not runner.step():
                 games.step(response.select_actions(games))
     return total
+
+
+def _branch_games(games: Games) -> Games:
+    """Return several copies of each game at the start of a deal, each with a new shuffle."""
+    decks = np.repeat(cast("Array", games.decks), _BRANCH_COUNT, axis=0)
+    unseen = decks[:, games.rules.get_deal_slice(games.turn).start :]
+    games.rng.permuted(unseen, axis=1, out=unseen)
+    branches = Games(games.rules, len(decks), games.rng)
+    branches.reset(decks)
+    for actions in games.get_moves().repeat(_BRANCH_COUNT, axis=0).T:
+        branches.step(actions)
+    return branches

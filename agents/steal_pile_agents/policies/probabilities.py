@@ -14,12 +14,6 @@ from .statistical_tests import matches_probabilities, samples_independently
 
 # The rounding error from reordering float32 sums. A champion's logits reach 100.
 _LOGIT_ERROR = 1e-4
-_STATEFUL_POLICY_MESSAGE = (
-    "the policy gave different outputs for the same observations, so it has a memory or an "
-    "internal random generator. Each action must be deterministic, or an independent sample from "
-    "probabilities(observation, mask). A best response allows a memory of observations, but not of "
-    "random actions or of a member that was sampled for the game"
-)
 _PROBE_GAME_COUNT = 512
 BATCH_SIZES = 32, 128, 512, 2048, 8192  # few, because a jitted policy compiles for each one
 
@@ -30,6 +24,14 @@ class ProbabilitiesUnavailableError(ValueError):
 
 class StatefulPolicyError(ProbabilitiesUnavailableError):
     """A policy's output depends on its earlier calls."""
+
+    def __str__(self) -> str:
+        return (
+            "the policy gave different outputs for the same observations, so it has a memory or an "
+            "internal random generator. Each action must be deterministic, or an independent "
+            "sample from probabilities(observation, mask). A best response allows a memory of "
+            "observations, but not of random actions or of a member that was sampled for the game"
+        )
 
 
 class ProbeBatch(NamedTuple):
@@ -92,7 +94,7 @@ def probe_policy(policy: Policy, rules: Rules) -> list[ProbeBatch]:
                 policy, batch.observations.copy(), batch.masks.copy()
             )
             if not are_probabilities_close(policy, recomputed, batch.probabilities):
-                raise StatefulPolicyError(_STATEFUL_POLICY_MESSAGE)
+                raise StatefulPolicyError
             if get_probabilities_method(policy) and not matches_probabilities(policy, *batch):
                 raise ProbabilitiesUnavailableError(
                     "the policy's sampled actions do not follow its probabilities(observation, "
@@ -116,9 +118,9 @@ class _ProbabilityRecorder(PolicyWrapper):
         if get_probabilities_method(self.policy):
             inputs = observation, mask, probabilities
             if self.has_played and not samples_independently(
-                self.policy, self.original_policy, *inputs
+                self.policy, copy_policy(self.original_policy), *inputs
             ):
-                raise StatefulPolicyError(_STATEFUL_POLICY_MESSAGE)
+                raise StatefulPolicyError
             self.policy(observation, mask.copy(), rng)  # Advance any internal state.
             self.has_played = True
         return sample_uniform_action(mask, rng), {"probabilities": probabilities}

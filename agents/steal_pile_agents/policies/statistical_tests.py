@@ -57,12 +57,12 @@ def matches_probabilities(
 
 def samples_independently(
     mid_game_policy: Policy,
-    original_policy: Policy,
+    reference_policy: Policy,
     observations: Array,
     masks: Array,
     probabilities: Array,
 ) -> bool:
-    """Return whether `mid_game_policy` samples like a new copy of `original_policy`.
+    """Return whether `mid_game_policy` samples like `reference_policy`, which made other draws.
 
     The result is False if it reuses a random draw from an earlier turn, as a mixture does when it
     selects one component per game.
@@ -72,7 +72,8 @@ def samples_independently(
         for seed in (1, 2)
     )
     reference_actions, repeated_actions = (
-        sample_actions(copy_policy(original_policy), observations, masks, 1) for _ in range(2)
+        sample_actions(copy_policy(reference_policy, "mid_game"), observations, masks, 1)
+        for _ in range(2)
     )
     if np.array_equal(reference_actions, repeated_actions):
         # `rng` is the only source of randomness, so an exact comparison is valid.
