@@ -6,7 +6,7 @@ import numpy as np
 from jobs import Job, rng
 from threadpoolctl import threadpool_limits
 
-from steal_pile_agents import Expert, arena, exploitability, load, suite
+from steal_pile_agents import Expert, arena, load, suite
 from steal_pile_agents.networks.architecture import BuiltinArchitecture
 from steal_pile_agents.networks.policy import NetworkPolicy
 from steal_pile_agents.search.expert import get_default_sample_count
@@ -63,14 +63,6 @@ def create_trial_job(rules: Rules, budget: int) -> Job:
             trajectories(games, random_policy, rng)
 
     return lambda: suite.Trial(task, 0).run_learner(play_random_games)[-1].decisions
-
-
-def create_exploitability_job(rules: Rules) -> Job:
-    def run_job() -> int:
-        exploitability("greedy", rules, jobs=1)
-        return 1
-
-    return run_job
 
 
 def create_training_job(rules: Rules, num_envs: int) -> Job:

@@ -28,7 +28,6 @@ from timing import (
     start_release_worker,
 )
 
-from steal_pile_agents.utils.flags import format_rule_flags
 from steal_pile_agents.utils.outputs import create_figure, render_figure
 from steal_pile_agents.utils.tables import TextTable
 from steal_pile_env import Rules
@@ -36,7 +35,6 @@ from steal_pile_env.utils import write_atomically
 
 PLAYER_COUNTS = 2, 3, 4
 FOUR_PLAYER_RULES = {"4 players": Rules(4), "partners": Rules(4, teams="partners")}
-EXACT_RULES = Rules(2, 4, 3), Rules(2, 6, 3), Rules(2, 8, 2)
 VECTOR_IMPLEMENTATIONS = {"Gymnasium vector": "native", "StealPileVecEnv": "sb3"}
 BATCH_SIZES = 100, 5000, 50_000
 create_sb3_job = partial(create_vector_job, implementation="sb3")
@@ -254,19 +252,10 @@ def benchmark_all_interfaces() -> None:
         two_player_cell = " / ".join(map(format_si, throughputs))
         rows.append([name, unit, size_cell, two_player_cell, *four_player_cells])
     header = ["interface", "unit", "size", "2 players", *FOUR_PLAYER_RULES]
-    solve_seconds = [
-        f"{1 / measure_throughput(internal_jobs.create_exploitability_job(rules)):.2g}"
-        for rules in EXACT_RULES
-    ]
     publish_tables(
         "performance.md",
         "sweep",
         TextTable("Throughput in units per second, on one core", header, rows),
-        TextTable(
-            "Seconds to compute the exact best response to greedy, on one core",
-            [*map(format_rule_flags, EXACT_RULES)],
-            [solve_seconds],
-        ),
     )
 
 

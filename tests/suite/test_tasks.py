@@ -35,9 +35,9 @@ def test_memory_task_differs_from_duel_only_in_observation_type():
     assert memory_task == replace(TASKS["duel"], description="")
 
 
-@pytest.mark.slow
-def test_random_policy_scores_zero_on_exact_task():
-    task = TASKS["exact"]
+@pytest.mark.parametrize("task_name", ["exact", "exact-three"])
+def test_random_policy_scores_zero_on_exact_task(task_name):
+    task = TASKS[task_name]
     assert compute_policy_score(task, load("random", task.rules)) == pytest.approx(0, abs=1e-4)
 
 
@@ -53,7 +53,8 @@ def test_optimal_score_is_linear_in_regret(small_tasks):
 
 
 def test_exact_score_is_linear_in_log_of_excess_win_share():
-    scores = [TASKS["exact"].compute_score({"": 0.5 + excess}) for excess in (0.001, 0.002, 0.004)]
+    task = TASKS["exact"]
+    scores = [task.compute_score({task.key: 0.5 + excess}) for excess in (0.001, 0.002, 0.004)]
     assert scores[0] == pytest.approx(1)
     assert np.diff(scores) == pytest.approx([-0.118] * 2, abs=1e-3)
 
@@ -82,4 +83,5 @@ def test_tasks_and_evaluation_policies_match_released_digests():
         "partners-v1": "a01d51f9",
         "exact-v1": "4ae33a3f",
         "optimal-v1": "f0759628",
+        "exact-three-v1": "6adf2d4b",
     }

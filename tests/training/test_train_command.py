@@ -93,13 +93,13 @@ def test_invalid_options_fail_without_creating_files(cli, tmp_path, flags, messa
 
 def test_final_evaluation_uses_run_seed(cli, monkeypatch):
     seeds = []
-    run_arena = train_command.run_arena_with_progress
+    run_arena = train_command.estimate_win_share
 
     def record_seed(*args, **kwargs):
         seeds.append(kwargs["seed"])
         return run_arena(*args, **kwargs)
 
-    monkeypatch.setattr(train_command, "run_arena_with_progress", record_seed)
+    monkeypatch.setattr(train_command, "estimate_win_share", record_seed)
     cli("train", "--ranks", 3, "--steps", 1, "--envs", 8, "--games", 60, "--seed", 7)
     assert set(seeds) == {7}
 
