@@ -18,7 +18,7 @@ from .best_response.opponents import PolicyOracle
 from .loading.loader import PolicySpec, resolve_policy
 from .policies.action_sampling import sample_from_probabilities
 from .policies.errors import LegalActionWrapper
-from .policies.probabilities import compute_action_probabilities
+from .policies.probabilities import query_probabilities
 
 with require_extra("openspiel"):
     import pyspiel
@@ -28,21 +28,21 @@ __all__ = ["from_openspiel", "to_openspiel_bot", "to_openspiel_policy"]
 
 
 def to_openspiel_policy(policy: PolicySpec, game: Any) -> Any:
-    """Convert a stateless policy to an OpenSpiel `Policy` for all players.
+    """Convert a policy to an OpenSpiel `Policy` for all players.
 
     Args:
-        policy: A policy that is deterministic or has `probabilities`, or a name for `load`.
+        policy: A policy that is deterministic or has `probabilities`, or a name for `load`. A
+            recurrent one is replayed from the start of the game for each state.
         game: The game from `pyspiel.load_game("python_steal_pile")`.
 
     Returns:
         An `open_spiel.python.policy.Policy`.
 
     Raises:
-        ValueError: If `policy` is stateful, has unknown probabilities, or is for other rules.
+        ValueError: If `policy` has unknown probabilities, or is for other rules.
     """
     policy = _load_policy(policy, game)
-    PolicyOracle(policy, game.rules)  # rejects a policy whose probabilities are unknown
-    return _PolicyAdapter(game, policy)
+    return _PolicyAdapter(game, PolicyOracle(policy, game.rules).policy)
 
 
 def to_openspiel_bot(policy: PolicySpec, game: Any, player: int, seed: Any = None) -> Any:
@@ -116,7 +116,9 @@ class _PolicyAdapter(OpenSpielPolicy):  # type: ignore[misc]
         self.policy = policy
 
     def action_probabilities(self, state: Any, player_id: int | None = None) -> dict[int, float]:
-        (probabilities,) = compute_action_probabilities(self.policy, *_observe(self.policy, state))
+        (probabilities,) = query_probabilities(
+            copy_policy(self.policy), *_observe(self.policy, state)
+        )
         return {rank: float(probabilities[rank]) for rank in state.legal_actions()}
 
 

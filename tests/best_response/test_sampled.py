@@ -1,7 +1,11 @@
 """The per-deal best response and recurrent policies, against exact values on small decks."""
 
+from dataclasses import asdict
+
 import numpy as np
+import pyspiel
 import pytest
+from open_spiel.python.algorithms.exploitability import nash_conv
 
 from helpers import create_untrained_policy, first_legal_policy
 from steal_pile_agents import (
@@ -15,8 +19,10 @@ from steal_pile_agents import (
 from steal_pile_agents.best_response import opponents
 from steal_pile_agents.best_response.dealt_hand import HandResponse
 from steal_pile_agents.networks.policy import NetworkPolicy
+from steal_pile_agents.openspiel import to_openspiel_policy
 from steal_pile_agents.policies.action_sampling import sample_from_probabilities
 from steal_pile_env import Games, Layout, Rules
+from steal_pile_env.openspiel import NAME
 
 ONE_DEAL, THREE_DEALS = Rules(2, 3, 4), Rules(2, 3, 2, 0, leftovers="last_capturer")
 
@@ -134,3 +140,15 @@ def test_analyze_prints_the_estimate_beside_the_regret(cli):
     assert f"{estimate:.4f}" in cli("analyze", "greedy", *flags)
     output = cli("analyze", "search", *flags, exit_code=1)
     assert "probabilities" in output and "regret" not in output
+
+
+@pytest.mark.parametrize("rules", [Rules(2, 3, 2), Rules(2, 3, 3), Rules(3, 3, 2)])
+def test_recurrent_policy_is_recognized_when_its_queries_are_split(rules):
+    assert opponents.PolicyOracle(DeterministicMemory(rules), rules).reads_earlier_deals
+
+
+def test_openspiel_adapter_keeps_the_memory_of_a_recurrent_policy():
+    rules = Rules(2, 2, 3, 2)
+    game, policy = pyspiel.load_game(NAME, asdict(rules)), CountingMemory(rules)
+    expected = 2 * exploitability(policy, rules).nash_conv
+    assert nash_conv(game, to_openspiel_policy(policy, game)) == pytest.approx(expected, abs=1e-6)

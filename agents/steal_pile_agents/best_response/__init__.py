@@ -6,3 +6,8 @@ sampled games. `trained` learns a response and adds search. `selection` chooses 
 
 `opponents` turns policies into the probabilities that the first two query.
 """
+
+from ..loading.loader import BUILTIN_POLICIES
+from .exact import create_best_response
+
+BUILTIN_POLICIES["best_response"] = create_best_response  # here, since the loader is a lower layer

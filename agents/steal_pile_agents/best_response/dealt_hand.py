@@ -16,8 +16,8 @@ from steal_pile_env.game import get_nibble, pack_nibble
 from steal_pile_env.utils import Array
 
 from ..solver.deal import DealSolver
-from ..solver.deal_policy import DealStart
-from ..solver.hands import get_hands
+from ..solver.deal_policy import DealStart, compute_surpluses
+from ..solver.hands import Hands, get_hands
 from ..solver.nash import Nash
 from ..solver.payoffs import Payoffs
 from ..solver.positions import Positions, play_moves
@@ -44,45 +44,32 @@ class HandResponse:
 
     def __init__(self, nash: Nash, opponent: Opponent, games: Games, seat: int) -> None:
         self._nash, self._opponent, self._seat, self._rules = nash, opponent, seat, nash.rules
-        self._turns, self._keys = games.rules.get_deal_turns(games.turn), np.arange(games.num_games)
-        self._start = Positions.from_observations(games.rules, games.observe(None, "history")[0])
-        self._start = self._start._replace(hands=games.read_field("hand", seat).T)
+        self._turns = games.rules.get_deal_turns(games.turn)
+        start = Positions.from_observations(games.rules, games.observe(None, "history")[0])
+        self._start = start._replace(hands=games.read_field("hand", seat).T)
         self._decisions = defaultdict[int, list[tuple[Array, Array]]](list)
         available = NUM_SUITS - games.read_field("seen", seat).T - self._start.hands
         hands = get_hands(games.rules.num_ranks, len(self._turns) // 2)
         ways = binom(available[:, None], hands.counts).prod(axis=2)
         reach = (ways / ways.sum(axis=1, keepdims=True))[:, None] * opponent.weights[:, None]
-        self.surpluses = (
-            self._evaluate(_Nodes(games, self._keys, reach)) - self._look_up_baselines()
-        )
+        values = self._evaluate(_Nodes(games, np.arange(games.num_games), reach))
+        self.surpluses = values - self._look_up_baselines(hands)
 
     def select_actions(self, games: Games) -> Array:
         """Return the actions in `games`, which continue the games that it was created for."""
-        keys = np.arange(games.num_games)
+        keys, actions = np.arange(games.num_games), games.get_action_mask().argmax(axis=1)
         for ranks in games.get_moves().T[self._turns.start :]:
             keys = pack_nibble(keys, 1) | ranks
-        best_ranks: dict[int, int] = {}
-        for node_keys, ranks in self._decisions[games.turn]:
-            is_played = np.isin(node_keys, keys)
-            best_ranks.update(
-                zip(node_keys[is_played].tolist(), ranks[is_played].tolist(), strict=True)
-            )
-        # A forced move has no entry, and neither has a move after a very unlikely one.
-        return np.array(
-            [
-                *map(
-                    best_ranks.get,
-                    keys.tolist(),
-                    games.get_action_mask().argmax(axis=1),
-                    strict=True,
-                )
-            ]
-        )
+        # A forced move has no node, and neither has a move after a very unlikely one.
+        for node_keys, best_ranks in self._decisions[games.turn]:
+            _, rows, nodes = np.intersect1d(keys, node_keys, return_indices=True)
+            actions[rows] = best_ranks[nodes]
+        return np.asarray(actions)
 
     def _evaluate(self, nodes: _Nodes) -> Array:
         """Return the responder's counterfactual value at each node."""
         games, keys, reach = nodes
-        if reach.size > _MAX_REACH_ELEMENTS:
+        if reach.size > _MAX_REACH_ELEMENTS and len(keys) > 1:
             halves = np.array_split(np.arange(len(keys)), 2)
             parts = (_Nodes(games.take_unchecked(rows), keys[rows], reach[rows]) for rows in halves)
             return np.concatenate([*map(self._evaluate, parts)])
@@ -90,9 +77,8 @@ class HandResponse:
             is_child = games.get_action_mask()
             child_reach = np.broadcast_to(reach[:, None], (*is_child.shape, *reach.shape[1:]))
         else:
-            hands = get_hands(
-                self._rules.num_ranks, self._rules.get_hand_sizes(games.turn)[games.seat]
-            )
+            hand_size = self._rules.get_hand_sizes(games.turn)[games.seat]
+            hands = get_hands(self._rules.num_ranks, hand_size)
             child_reach = advance_reach(self._opponent, games, hands, reach)
             is_child = child_reach.any(axis=(2, 3))
         parents, ranks = map(np.ascontiguousarray, is_child.nonzero())
@@ -119,11 +105,10 @@ class HandResponse:
         index, midpoints = self._nash.table.midpoints[1 + self._rules.deal_turns.index(self._turns)]
         return np.asarray(abs(self._seat - midpoints[index.find_rows(patterns), pile_sizes, 0]))
 
-    def _look_up_baselines(self) -> Array:
+    def _look_up_baselines(self, hands: Hands) -> Array:
         """Return each state's value plus its hand's luck, whose mean over the hands is 0."""
-        baselines, positions = np.empty(len(self._keys)), self._start
+        baselines, positions = np.empty(len(self._start.hands)), self._start
         labels = self._nash.space.sort_ranks(positions.patterns).argsort()
-        hands = get_hands(self._rules.num_ranks, len(self._turns) // 2)
         indices = hands.find_words(pack_nibble(positions.hands, labels).sum(axis=1))
         for start, rows in self._nash.group_rows(positions):
             baselines[rows] = _compute_baselines(self._nash, start)[self._seat, indices[rows]]
@@ -133,24 +118,13 @@ class HandResponse:
 @lru_cache(maxsize=1024)
 def _compute_baselines(nash: Nash, start: DealStart) -> Array:
     """Return the baseline of each seat and hand, from its win share against a rough equilibrium."""
-    tree, (level, next_level) = nash.create_tree(start), nash.table.midpoints[start.deal :][:2]
-    payoffs, solver = (
-        Payoffs(nash.rules, tree, start.pattern, start.pile_size, next_level),
-        DealSolver(tree),
-    )
+    tree, levels = nash.create_tree(start), nash.table.midpoints
+    payoffs = Payoffs(nash.rules, tree, start.pattern, start.pile_size, levels[start.deal + 1])
     payoffs.fill(start.pile_size)
-    solver.reset()
+    (solver := DealSolver(tree)).reset()
     solver.solve(payoffs, 1e-6, _BASELINE_ITERATIONS)
     win_shares, shares = solver.evaluate_actions(payoffs, solver.average, start.seats)
-    value, hands = (
-        level.find_bounds(start.pattern, start.pile_size)[0],
-        np.arange(len(tree.layers[0][0].hands)),
-    )
-    return np.array(
-        [
-            win_shares[layers[0].find_entries(0 * hands, hands)]
-            - abs(seat - shares[seat])
-            + abs(seat - value)
-            for seat, layers in enumerate(tree.layers)
-        ]
-    )
+    surpluses = compute_surpluses(start, shares, levels[start.deal])
+    hands = np.arange(len(tree.layers[0][0].hands))
+    entries = (layers[0].find_entries(0 * hands, hands) for layers in tree.layers)
+    return np.array([win_shares[x] - surpluses[seat] for seat, x in enumerate(entries)])

@@ -1,14 +1,13 @@
 """Exact best responses and CFR, for the public API. The solver is imported on first use."""
 
 from collections.abc import Sequence
-from os import PathLike
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from steal_pile_env import Policy, Rules
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import validate_option
 
-from ..loading.loader import BUILTIN_POLICIES, PolicySpec, resolve_policy
+from ..loading.loader import PolicySpec, resolve_policy
 from ..solver.limits import check_solvable
 from ..utils.parallel import ProgressCallback
 from .limits import check_exact_limits
@@ -110,9 +109,6 @@ def create_best_response(rules: Rules, opponent: Policy | None = None) -> Policy
     return compute_best_response(opponent, rules)
 
 
-BUILTIN_POLICIES["best_response"] = create_best_response
-
-
 def equilibrium(
     rules: Rules,
     rounds: int = 200,
@@ -149,8 +145,8 @@ def _resolve_policies(
     policy: PolicySpec | Sequence[PolicySpec], rules: Rules
 ) -> Policy | list[Policy]:
     rules = check_exact_limits(rules)  # before a slow policy is loaded
-    if callable(policy) or isinstance(policy, str | PathLike):
-        return resolve_policy(policy, rules)
+    if not isinstance(policy, list | tuple):
+        return resolve_policy(cast("PolicySpec", policy), rules)
     if len(policy) != rules.num_players:
         raise ValueError(
             f"expected one policy for each of the {rules.num_players} seats, got {len(policy)}: "

@@ -148,16 +148,16 @@ class _Walker:
             shares = nodes.chances[:, None] * games.win_shares
             values = [shares[:, [x]] * prod(totals[:x] + totals[x + 1 :]) for x in self.rules.seats]
             return [*values, shares * prod(totals)]
-        hands = np.ones(len(_get_hands(self.rules, games.turn, 0)))
+        ones = np.ones(len(_get_hands(self.rules, games.turn, 0)))
         reach = tuple(
-            hands * (array if opponent.is_per_game else total[:, None] * opponent.weights[:, None])
+            ones * (array if opponent.is_per_game else total[:, None] * opponent.weights[:, None])
             for opponent, array, total in zip(self.profile.seats, nodes.reach, totals, strict=True)
         )
         *values, shares = self._evaluate(nodes._replace(reach=reach))
         return [*(array.sum(axis=1, keepdims=True) for array in values), shares]
 
     def _evaluate(self, nodes: _Nodes) -> list[Array]:
-        if sum(array.size for array in nodes.reach) > _MAX_REACH_ELEMENTS:
+        if sum(array.size for array in nodes.reach) > _MAX_REACH_ELEMENTS and len(nodes.keys) > 1:
             halves = map(nodes.take, np.array_split(np.arange(len(nodes.keys)), 2))
             return [*map(np.vstack, zip(*map(self._evaluate, halves), strict=True))]
         games, node_count = nodes.games, len(nodes.keys)

@@ -106,23 +106,21 @@ def _find_successors(scalars: Any, states: Any, moves: Array, index: Any, output
     buffer = np.empty(_PATH_SIZE * (first_leaf + 1) + leaf_count, np.int64)
     paths, keys = get_pointer(buffer[leaf_count:]), get_pointer(buffer)
     for row in range(len(successors)):
-        state, output = (
-            create_state(rules, states[0][row], states[1][row]),
-            get_pointer(successors[row]),
-        )
+        state = create_state(rules, states[0][row], states[1][row])
+        output = get_pointer(successors[row])
         _store_path(paths, 0, state, compute_key(rules, index[0], state))
         for move in range(first_leaf):
             state, key = _extend_path(rules, weights, paths, parents[move], ranks[move])
             _store_path(paths, move + 1, state, key)
-        for leaf in range(leaf_count if is_last_deal else 0):
-            move = first_leaf + leaf
-            state, _ = _extend_path(rules, weights, paths, parents[move], ranks[move])
-            output[leaf] = _score_game(rules, state, get_pointer(final_values))
-        for leaf in range(0 if is_last_deal else leaf_count):
-            move = first_leaf + leaf
+        if is_last_deal:
+            for leaf, move in enumerate(range(first_leaf, moves.shape[1])):
+                state, _ = _extend_path(rules, weights, paths, parents[move], ranks[move])
+                output[leaf] = _score_game(rules, state, get_pointer(final_values))
+            continue
+        for leaf, move in enumerate(range(first_leaf, moves.shape[1])):
             state, keys[leaf] = _extend_path(rules, weights, paths, parents[move], ranks[move])
             output[leaf] = get_pile_size(rules, state)
-        for leaf in range(0 if is_last_deal else leaf_count):  # apart, so that cache misses overlap
+        for leaf in range(leaf_count):  # a separate loop, so that the cache misses overlap
             found = find_row(get_pointer(index[1]), get_pointer(index[2]), index[3], keys[leaf])
             output[leaf] += pile_size_count * found
     buffer[0] = 0  # Numba would otherwise free it while its pointers are in use
@@ -149,9 +147,8 @@ def _score_game(rules: Rules, state: GameState, final_values: Any) -> int:
     winners, seat_count = 0, rules.num_players
     for seat in range(seat_count):
         winners |= int(compute_win_share(rules, state, seat) > 0) << seat
-    if not final_values[2 * seat_count * winners + find_lowest_bit(winners)]:
+    start = 2 * seat_count * winners
+    if not final_values[start + find_lowest_bit(winners)]:
         for item in range(2 * seat_count):
-            final_values[2 * seat_count * winners + item] = compute_win_share(
-                rules, state, item % seat_count
-            )
+            final_values[start + item] = compute_win_share(rules, state, item % seat_count)
     return winners

@@ -16,11 +16,8 @@ _ASYMMETRIC_LIMITS = 5, 1_000_000
 class NoExactResponseError(ValueError):
     """The game is too large for a policy, or the policy's probabilities are unknown."""
 
-    def __init__(self, cause: str) -> None:
-        self.cause = cause
-
     def __str__(self) -> str:
-        return f"{self.cause}. steal-pile exploit gives a lower bound for any policy"
+        return f"{self.args[0]}. steal-pile exploit gives a lower bound for any policy"
 
 
 def check_exact_limits(rules: Rules, is_symmetric: bool = True) -> Rules:

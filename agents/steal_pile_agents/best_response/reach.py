@@ -34,10 +34,8 @@ def _query_hands(oracle: PolicyOracle, games: Games, hands: Hands, is_reached: A
     """Return the probabilities (games, hands, ranks). They are 0 in a decision not reached."""
     is_forced = hands.counts == hands.size
     probabilities = np.tile(is_forced.astype(float), (games.num_games, 1, 1))
-    sources, is_queried = (
-        find_duplicate_games(games, oracle.layout.observation),
-        np.zeros_like(is_reached),
-    )
+    sources = find_duplicate_games(games, oracle.layout.observation)
+    is_queried = np.zeros_like(is_reached)
     rows, held = (is_reached & ~is_forced.any(axis=1)).nonzero()
     is_queried[sources[rows], held] = True
     for chunk in split_chunks(np.flatnonzero(is_queried), BATCH_SIZES[-1]):

@@ -40,14 +40,10 @@ class ReplayedPolicy:
     def check_sampling(self, observations: Array) -> None:
         """Raise `StatefulPolicyError` if an action depends on an earlier turn's random numbers."""
         for rows in self._group_by_turn(observations):
-            (first, *inputs), (second, *_) = (self._replay(observations[rows]) for _ in range(2))
-            if not samples_independently(
-                first,
-                second,
-                inputs[0],
-                inputs[1],
-                self.probabilities(observations[rows], inputs[1]),
-            ):
+            first, inputs, mask = self._replay(observations[rows])
+            second, *_ = self._replay(observations[rows])
+            probabilities = self.probabilities(observations[rows], mask)
+            if not samples_independently(first, second, inputs, mask, probabilities):
                 raise StatefulPolicyError
 
     def _replay_turns(self, observations: Array, query: Callable[..., Array]) -> Array:
@@ -71,14 +67,10 @@ class ReplayedPolicy:
         hands = np.tile(np.arange(rules.num_ranks), len(ranks)).repeat(fields["hand"].ravel())
         own_turns = slice(turn, rules.get_deal_turns(turn).stop, rules.num_players)
         moves[:, own_turns] = hands.reshape(len(ranks), -1)
-        games, policy, rng = (
-            Games(rules, len(ranks)),
-            copy_policy(self.policy),
-            np.random.default_rng(),
-        )
+        games, policy = Games(rules, len(ranks)), copy_policy(self.policy)
         games.reset_unchecked(NUM_SUITS * ranks)
         for actions in moves.T[:turn].astype(np.int64, "C"):
             if games.seat == rules.turn_order[turn]:
-                policy(*games.observe(observation=observation_type), rng)
+                policy(*games.observe(observation=observation_type), games.rng)
             games.step_unchecked(actions)
         return policy, *games.observe(observation=observation_type)

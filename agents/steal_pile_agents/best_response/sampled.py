@@ -102,10 +102,8 @@ def _sum_surpluses(
 ) -> Array:
     from .responder import TableResponder
 
-    responder, games = (
-        TableResponder(profile, nash.table.midpoints),
-        dealt_games.copy(shares_rng=True),
-    )
+    responder = TableResponder(profile, nash.table.midpoints)
+    games = dealt_games.copy(shares_rng=True)
     PolicyRunner(games, [responder if x == seat else opponent for x in (0, 1)], games.rng).run()
     return responder.sum_surpluses(dealt_games, games.get_moves(), seat)
 

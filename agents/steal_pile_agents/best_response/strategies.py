@@ -63,16 +63,13 @@ class StrategyReader:
             if depth:
                 games = self._expand_games(games, depth, reach)
             if depth in self._decisions:
-                deals, opponent = (
-                    _Deals(patterns, pile_sizes, games, depth, is_open),
-                    profile.seats[games.seat],
-                )
+                deals = _Deals(patterns, pile_sizes, games, depth, is_open)
+                opponent = profile.seats[games.seat]
                 for member in zip(opponent.members, strategies, reach, strict=False):
                     self._read_layer(deals, *member)
                 if len(opponent.members) > 1:
-                    layer = self._decisions[depth].layer
-                    strategies[0, :, layer.action_slice] = _mix_members(
-                        layer, opponent.weights, reach
+                    _mix_members(
+                        self._decisions[depth].layer, opponent.weights, reach, strategies[0]
                     )
         return np.asarray(strategies[0])
 
@@ -138,15 +135,14 @@ class StrategyReader:
         return _Decisions(layer, indices, nodes, counts, np.ascontiguousarray(slots))
 
 
-def _mix_members(layer: Layer, weights: Array, reach: Array) -> Array:
-    """Return the strategy in `layer` of sampling one member for the deal, from their reach."""
+def _mix_members(layer: Layer, weights: Array, reach: Array, output: Array) -> None:
+    """Write the strategy in `layer` of sampling one member for the deal, from their reach."""
     entry_reach, action_reach = (
         np.tensordot(weights, reach[: len(weights), :, entries], 1)
         for entries in (layer.entry_slice, layer.action_slice)
     )
-    return np.asarray(
-        action_reach / np.tile(np.where(entry_reach > 0, entry_reach, 1), layer.slot_count)
-    )
+    totals = np.tile(np.where(entry_reach > 0, entry_reach, 1), layer.slot_count)
+    output[:, layer.action_slice] = action_reach / totals
 
 
 def _find_duplicate_offsets(games: Games, decisions: _Decisions) -> Array:
@@ -163,10 +159,8 @@ def _find_duplicate_offsets(games: Games, decisions: _Decisions) -> Array:
 
 def find_duplicate_games(games: Games, observation_type: str = "summary") -> Array:
     """Return the index of a game with the same observation for each game, usually the first."""
-    indices, observations = (
-        np.empty(games.num_games, np.int64),
-        games.observe(None, observation_type)[0],
-    )
+    observations = games.observe(None, observation_type)[0]
+    indices = np.empty(games.num_games, np.int64)
     _find_first_duplicates()(np.ascontiguousarray(observations.T), indices)
     return indices
 

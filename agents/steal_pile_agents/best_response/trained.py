@@ -41,6 +41,10 @@ class ExploitResult(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def add_training_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    return TRAINING_DEFAULTS | ({"minutes": None} if "steps" in options else {}) | options
+
+
 def evaluate_response(
     run: Run,
     response: NetworkPolicy,
@@ -52,15 +56,13 @@ def evaluate_response(
     """Yield the result of `response`, then with search if possible. `options` are the arena's."""
     rules, state, notes = run.rules, run.load_checkpoint()[0], []
     expert, options = None, options | {"seed": run.settings.seed}
-    try:
-        if search_games != 0 and state.curve[-1].games < EVALUATION_GAME_COUNT:
-            raise ProbabilitiesUnavailableError(
-                "the policy is too slow to compute its action probabilities for every possible hand"
-            )
-        if search_games != 0:
+    if search_games != 0 and state.curve[-1].games < EVALUATION_GAME_COUNT:
+        notes.append("No search was run, so the bound is looser: the policy is too slow for it.")
+    elif search_games != 0:
+        try:
             expert = Expert(rules, get_default_sample_count(rules), response, opponent[1])
-    except ProbabilitiesUnavailableError as error:
-        notes.append(f"No search was run, so the bound is looser: {error}.")
+        except ProbabilitiesUnavailableError as error:
+            notes.append(f"No search was run, so the bound is looser: {error}.")
     games = games or 40 * state.curve[-1].games
     share = estimate_win_share(response, opponent, rules, games=games, **options)
     yield ExploitResult("trained", *share, (*notes,))

@@ -43,17 +43,17 @@ class ProbeBatch(NamedTuple):
 
 
 def compute_action_probabilities(policy: Policy, observation: Array, mask: Array) -> Array:
-    """Return the probabilities (num_games, num_ranks) from a new copy of `policy`.
+    """Return the probabilities (num_games, num_ranks) from new copies of `policy`.
 
-    Each call of `policy` has one of `BATCH_SIZES`. The last row is repeated as padding.
+    Each copy gets one batch, with one of `BATCH_SIZES`. The last row is repeated as padding.
     """
-    policy, parts, start = copy_policy(policy), [], 0
+    parts, start = [np.empty((0, mask.shape[1]))], 0
     while (remaining_count := len(mask) - start) > 0:
         size = max(x for x in BATCH_SIZES if x <= max(2 * remaining_count, BATCH_SIZES[0]))
         inputs = (_take_rows(array, start, size) for array in (observation, mask))
-        parts.append(query_probabilities(policy, *inputs)[:remaining_count])
+        parts.append(query_probabilities(copy_policy(policy), *inputs)[:remaining_count])
         start += size
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return parts[1] if len(parts) == 2 else np.concatenate(parts)
 
 
 def _take_rows(array: Array, start: int, count: int) -> Array:

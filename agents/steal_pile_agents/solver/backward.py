@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
 
 type Evaluator = Callable[[Batch], Array]
-"""Returns the lower and upper bound of each state: (patterns, pile sizes, 2)."""
+"""Returns each state's entry of `BackwardInduction.bounds`: (patterns, pile sizes, items)."""
 type _Group = tuple[Shape, Array, Array]  # with `Batch.patterns` and `Batch.gaps`
 
 

@@ -31,7 +31,7 @@ class DealStart(NamedTuple):
 
     seats: tuple[int, ...]
     deal: int
-    pile_size: int
+    pile_size: int  # as `patterns` defines it
     codes: tuple[int, ...]  # the normalized pattern
 
     @property

@@ -105,10 +105,8 @@ def update_key(
 
     At most one other rank changes: it is no longer on top of the player's pile.
     """
-    rank_count, lost_tops = (
-        rules.num_cards // NUM_SUITS,
-        (old.tops ^ new.tops) & ~pack_nibble(15, rank),
-    )
+    rank_count = rules.num_cards // NUM_SUITS
+    lost_tops = (old.tops ^ new.tops) & ~pack_nibble(15, rank)
     other = find_lowest_bit(lost_tops | pack_nibble(1, rank_count - 1)) >> 2
     key += _subtract_terms(weights, old, new, other) * (other != rank)
     key += _subtract_terms(weights, old, new, rank)

@@ -32,7 +32,7 @@ class Continuation(NamedTuple):
     """The bounds on the values of the states of one level."""
 
     pattern_index: PatternIndex
-    bounds: Array  # float32 (patterns, pile sizes, 2): lower and upper
+    bounds: Array  # float32 (patterns, pile sizes, 2): lower and upper; or a best response's values
 
     def find_bounds(self, pattern: Array, pile_size: int) -> Array:
         if (row := self.pattern_index.find_rows(pattern[None])[0]) < 0:

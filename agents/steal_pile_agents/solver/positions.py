@@ -17,7 +17,7 @@ class Positions(NamedTuple):
     """What the current player knows that can still affect the game, with one row per game."""
 
     patterns: Array  # at the start of the deal, not normalized
-    pile_sizes: Array  # at the start of the deal
+    pile_sizes: Array  # at the start of the deal, as `patterns` defines them
     turns: Array
     moves: Array  # (games, moves): the ranks played in the deal, then padding
     hands: Array  # (games, ranks)

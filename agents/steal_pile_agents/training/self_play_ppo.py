@@ -90,7 +90,7 @@ class SelfPlayPPO(Learner):
         results = []
         for opponent, count in self.league.sample_opponents(num_games, rng):
             if opponent or self.league.partner:
-                results += self._play_opponent(opponent, count, rng)
+                results += self._play_seatings(opponent, count, rng)
             else:
                 results.append(self._run_self_play(*self._draw_randomness(count, rng)))
         batches, decision_counts = zip(*results, strict=True)
@@ -127,7 +127,7 @@ class SelfPlayPPO(Learner):
         settings, games = self.settings, self._create_games(decks)
         return play_games(games, actors, self.rules.seats, settings.reward, settings.gae_lambda)
 
-    def _play_opponent(
+    def _play_seatings(
         self, opponent: LeagueOpponent | None, num_games: int, rng: np.random.Generator
     ) -> list[tuple[RolloutBatch, Tensor]]:
         """Play each of the learner's seatings, and update its win share against `opponent`."""
