@@ -11,7 +11,7 @@ from sequence_form import SequenceForm
 from steal_pile_agents import arena, compute_best_response, exploitability, load, mix_policies
 from steal_pile_agents.networks.policy import NetworkPolicy
 from steal_pile_agents.policies.probabilities import BATCH_SIZES, compute_action_probabilities
-from steal_pile_env import Layout, Rules
+from steal_pile_env import Rules
 from steal_pile_env.game import extract_summary
 
 # (num_players, num_ranks, hand_size, table_size): one to five deals, short deals, undealt cards
@@ -125,6 +125,7 @@ def test_three_player_response_attains_its_share_in_the_arena():
 
 def test_policy_is_queried_with_few_batch_sizes():
     rules, sizes = Rules(2, 4, 2), set()
+    greedy = load("greedy", rules)
 
     class SizeRecorder:
         def __copy__(self):
@@ -132,7 +133,11 @@ def test_policy_is_queried_with_few_batch_sizes():
 
         def __call__(self, observation, mask, rng):
             sizes.add(len(mask))
-            return (mask * (1 + Layout(rules).field(observation, "table"))).argmax(axis=1)
+            return greedy(observation, mask, rng)
+
+        def probabilities(self, observation, mask):
+            sizes.add(len(mask))
+            return greedy.probabilities(observation, mask)
 
     exploitability(SizeRecorder(), rules)
     assert len(sizes) > 2 and sizes <= set(BATCH_SIZES)

@@ -53,7 +53,7 @@ def test_command_implies_partners_and_resumes_only_with_the_same_partner(cli):
     assert (saved["rules"]["teams"], saved["settings"]["partner"]) == ("partners", "counting")
     assert "steps at" in cli("train", "--resume", "--out", "a", "--steps", 200, "--games", 60)
     flags = "--resume", "--out", "a", "--steps", 400, "--partner", "greedy"
-    assert "--partner" in cli("train", *flags, exit_code=1)
+    assert "another partner" in cli("train", *flags, exit_code=1)
     output = cli("train", "--partner", "greedy", "--teams", "none", exit_code=1)
     assert "requires teams='partners'" in output
 

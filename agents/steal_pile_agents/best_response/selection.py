@@ -10,10 +10,9 @@ from steal_pile_env.game import validate_rules
 from steal_pile_env.utils import validate_option
 
 from ..analysis.shards import count_decks
-from ..loading.loader import PolicySpec, resolve_policy
 from ..loading.solutions import has_solution, load_nash
 from ..policies.probabilities import ProbabilitiesUnavailableError
-from ..tournament.arena import get_default_name
+from ..tournament.arena import EntrantSpec, get_default_name, load_entrant
 from ..training.run import Run
 from ..training.settings import Settings
 from ..utils.intervals import Estimate
@@ -28,7 +27,7 @@ METHODS = "auto", "exact", "per-deal", "trained"
 
 
 def exploit(
-    policy: PolicySpec,
+    policy: EntrantSpec,
     rules: Rules | None = None,
     *,
     method: str = "auto",
@@ -42,7 +41,7 @@ def exploit(
     """Measure the win share of the strongest response to `policy` that can be computed.
 
     Args:
-        policy: Any policy, or a name or path that `load` accepts. It fills all opposing teams.
+        policy: Any entrant of the arena. It fills all opposing teams.
         rules: The rules of the game. Defaults to `Rules()`.
         method: "exact" as in `exploitability`, "per-deal" as in `estimate_exploitability`,
             "trained" for a network with search, or "auto" for the first of those that applies.
@@ -61,7 +60,7 @@ def exploit(
         ValueError: If an argument is invalid, or `method` does not apply to `policy` and `rules`.
     """
     name, rules = get_default_name(policy), validate_rules(rules)
-    opponent, seed = resolve_policy(policy, rules), validate_option("seed", seed, SEED_RANGE)
+    opponent, seed = load_entrant(policy, rules), validate_option("seed", seed, SEED_RANGE)
     games = games if games is None else validate_option("games", games, range(1, 10**6 + 1))
     options: dict[str, Any] = {"jobs": jobs, "on_progress": on_progress}
     methods = list_untrained_methods(method, bool(settings))
@@ -113,9 +112,11 @@ def try_methods(
                 )
                 return ExploitResult(method, share, 2 * count_decks(games), notes), notes
         except (NoExactResponseError, ProbabilitiesUnavailableError) as error:
-            if is_required:
-                raise
             cause = error.args[0] if error.args else error
+            if is_required:
+                raise ValueError(
+                    f"{cause}. The method 'auto' accepts any policy and game"
+                ) from None
             notes += (f"No {method} best response was computed: {cause}.",)
     return None, notes
 

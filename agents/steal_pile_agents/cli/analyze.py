@@ -17,6 +17,7 @@ from ..analysis.regret import DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT, analyze
 from ..analysis.regret_report import OUTPUT_PATTERNS, REGRET_CAVEAT
 from ..best_response.sampled import create_sampled_profile, estimate_exploitability
 from ..loading.loader import load
+from ..policies.probabilities import ProbabilitiesUnavailableError
 from ..utils.locking import lock_output_directory
 from ..utils.outputs import slugify
 from ..utils.tables import TextTable
@@ -69,8 +70,13 @@ def analyze(
         run = partial(analyze_positions, positions=resolve_positions(positions, rules))
     run = partial(run, seed=seed, jobs=jobs)
     loaded_policies = [load(name, rules) for name in policies]  # fails before the first analysis
-    for policy in loaded_policies if exploitability else ():
-        create_sampled_profile(policy, rules)
+    for name, policy in zip(policies, loaded_policies, strict=True) if exploitability else ():
+        try:
+            create_sampled_profile(policy, rules)
+        except ProbabilitiesUnavailableError as error:
+            raise ValueError(
+                f"{name!r}: {error}. Omit --exploitability, or use steal-pile exploit"
+            ) from None
     directories = [f"{number}-{slugify(name)}" for number, name in enumerate(policies, 1)]
     directories = directories if len(policies) > 1 else ["."]
     patterns = [f"{directory}/{name}" for directory in directories for name in OUTPUT_PATTERNS]

@@ -29,7 +29,7 @@ def list_tasks() -> None:
             format_rule_flags(task.rules) or "standard",
             task.observation,
             f"{task.budget:,}",
-            "; ".join(map(str, task.matches)) or "against the exact best response",
+            "; ".join(map(str, task.matches)) or "from the exact best responses",
         ]
         for task in suite.TASKS.values()
     ]

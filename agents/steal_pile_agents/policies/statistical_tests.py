@@ -9,7 +9,7 @@ from steal_pile_env.policy import call_policy
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
-_MAX_OBSERVATION_COUNT = 1024
+_OBSERVATION_COUNT, _BATCH_SIZE = 1024, 8192
 _REPEAT_COUNT, _MAX_ROUND_COUNT = 64, 16
 # Between these p-values, more actions are sampled.
 _REJECTED_P_VALUE, _ACCEPTED_P_VALUE = 1e-10, 0.05
@@ -25,8 +25,10 @@ def matches_probabilities(
     policy: Policy, observations: Array, masks: Array, probabilities: Array
 ) -> bool:
     """Return whether the action frequencies of a new copy of `policy` match `probabilities`."""
-    rows = np.random.default_rng(0).permutation(len(masks))[:_MAX_OBSERVATION_COUNT]
-    inputs = observations[rows.repeat(_REPEAT_COUNT)], masks[rows.repeat(_REPEAT_COUNT)]
+    rows = np.resize(np.random.default_rng(0).permutation(len(masks)), _OBSERVATION_COUNT)
+    batches = [
+        (observations[x], masks[x]) for x in rows.repeat(_REPEAT_COUNT).reshape(-1, _BATCH_SIZE)
+    ]
     expected, masks = probabilities[rows], masks[rows]
     # A small bias is detectable only in sums over observations. Group the actions by rank, by
     # order in the hand, by order of probability, and by whether exploration would favor them.
@@ -38,7 +40,8 @@ def matches_probabilities(
     )
     counts = np.zeros(masks.shape)
     for seed in range(_MAX_ROUND_COUNT):
-        actions = sample_actions(copy_policy(policy), *inputs, seed)
+        seeded_batches = enumerate(batches, seed * len(batches))
+        actions = np.hstack([sample_actions(copy_policy(policy), *x, i) for i, x in seeded_batches])
         counts += (actions.reshape(len(rows), -1, 1) == np.arange(masks.shape[1])).sum(axis=1)
         pair = np.stack([counts, expected * _REPEAT_COUNT * (seed + 1)])
         p_value = min(

@@ -163,7 +163,7 @@ def _load_entrants(
             for number in range(1, len(policies) + 2)
         )
         unique_name = next(name for name in candidate_names if name not in policies)
-        policies[unique_name] = _load_entrant(spec, rules)
+        policies[unique_name] = load_entrant(spec, rules)
         try:
             check_policy_rules(policies[unique_name], rules)
         except ValueError as error:
@@ -171,7 +171,7 @@ def _load_entrants(
     return list(policies.items())
 
 
-def _load_entrant(spec: EntrantSpec, rules: Rules) -> Policy:
+def load_entrant(spec: EntrantSpec, rules: Rules) -> Policy:
     if not isinstance(spec, tuple):
         return resolve_policy(spec, rules)
     if len(spec) != 2:
@@ -187,7 +187,7 @@ def get_default_name(spec: EntrantSpec) -> str:
     if not callable(spec):
         raise ValueError(
             f"an entrant must be a policy, a name or a path, got {spec!r}; "
-            "wrap an SB3 model in from_sb3()"
+            "write a team as a tuple, and wrap an SB3 model in from_sb3()"
         )
     return str(getattr(spec, "__name__", type(spec).__name__.lower()))
 

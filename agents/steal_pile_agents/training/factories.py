@@ -52,7 +52,9 @@ def create_learner(
 
 
 def list_training_opponents(initial_policy: NetworkPolicy, settings: Settings) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*initial_policy.trained_against, *settings.player_names]))
+    # In self-play, a partner is also on the opposing team.
+    names = settings.player_names if SELF in settings.opponent else settings.opponent
+    return tuple(dict.fromkeys([*initial_policy.trained_against, *names]))
 
 
 def compute_opponent_fingerprints(
@@ -131,9 +133,9 @@ def restore_architecture(run: Run, state: TrainingState, league: League) -> Arch
     fingerprints = compute_opponent_fingerprints(league, settings, state.version)
     if state.opponents not in ((), fingerprints):  # version 1 stored no fingerprints
         raise ValueError(
-            f"{run.directory} was started with different opponents from the current "
-            f"{', '.join(settings.player_names)}: pass the original files with --opponent or "
-            f"--partner, or start a new run with --start {run.policy_path}"
+            f"{run.directory} was started with different opponents or another partner than "
+            f"{', '.join(settings.player_names)}: pass the original --opponent and --partner, "
+            f"which its settings.json names, or start a new run with --start {run.policy_path}"
         )
     architecture = create_architecture(
         run.rules, state.network, state.width, settings.observation, settings.user_module
