@@ -1,6 +1,6 @@
 """A whole small game in sequence form, without the solver's decomposition or symmetry."""
 
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from math import factorial, prod
 
@@ -58,6 +58,14 @@ class SequenceForm:
             games.step(moves)
         self.sequences, self.shares = sequences, chances * games.win_shares.T
 
+    @cached_property
+    def payoffs(self):
+        """With two players, each seat's matrix (its sequences, the other seat's sequences)."""
+        return [
+            sparse.csr_array((shares, tuple(self.sequences[::order])), self.sizes[::order])
+            for shares, order in zip(self.shares, (1, -1), strict=True)
+        ]
+
     def count_information_sets(self):
         return sum(len(actions) for turns in self.decisions for _, actions, _ in turns)
 
@@ -91,11 +99,10 @@ class SequenceForm:
     def solve_linear_program(self):
         """Return seat 0's win share at an equilibrium (Koller, Megiddo and von Stengel 1994)."""
         own, other = map(self._create_constraints, (0, 1))
-        payoffs = sparse.csr_array((self.shares[0], tuple(self.sequences)), self.sizes)
         size, dual_size = self.sizes[0], other.shape[0]
         result = linprog(
             -np.eye(1, size + dual_size, size)[0],
-            A_ub=sparse.hstack([-payoffs.T, other.T]),
+            A_ub=sparse.hstack([-self.payoffs[0].T, other.T]),
             b_ub=np.zeros(self.sizes[1]),
             A_eq=sparse.hstack([own, sparse.csr_array((own.shape[0], dual_size))]),
             b_eq=np.eye(1, own.shape[0])[0],

@@ -114,6 +114,7 @@ def test_values_match_an_earlier_solver(rules, name, response_shares, policy_sha
     assert result.nash_conv == pytest.approx(sum(response_shares) - 1, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_three_player_response_attains_its_share_in_the_arena():
     rules = Rules(3, 4, 2)
     response = load("best_response:opponent=greedy", rules)

@@ -75,6 +75,7 @@ KINDS = ["greedy", "summary", "visible", "history", "mixture", CountingMemory, D
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_estimate_contains_the_exact_share_in_a_game_of_one_deal(kind):
     policy = create_policy(kind, ONE_DEAL)
     estimate = estimate_exploitability(policy, ONE_DEAL, games=2000)
@@ -90,6 +91,7 @@ def test_estimate_is_a_close_lower_bound_in_a_game_of_several_deals(kind):
     assert 0.5 + 0.8 * (exact_share - 0.5) < estimate.low < exact_share
 
 
+@pytest.mark.slow
 def test_dealt_hand_estimates_the_same_share_as_all_hands(monkeypatch):
     rules = Rules(2, 4, 2)
     expected = estimate_exploitability("counting", rules, games=1000)

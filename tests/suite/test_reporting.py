@@ -129,7 +129,7 @@ def test_algorithm_names_are_escaped_in_every_output_format(tmp_path):
 def test_reference_results_are_complete_and_score_below_one():
     report = suite.report()
     assert report.tasks == [task.id for task in TASKS.values()] and not report.missing_runs
-    assert len(report.algorithms) == 5 and len(report.runs) == 29
+    assert len(report.algorithms) == 5 and len(report.runs) == 33
     for results in report.runs.values():
         assert len(results) == 5 and max(result.score for result in results) < 1
 

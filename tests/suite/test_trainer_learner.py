@@ -37,6 +37,7 @@ NON_DEFAULT_SETTINGS = {
     "clip_range": 0.1,
     "vf_coef": 0.5,
     "compile": "off",
+    "partner": "greedy",
 }
 
 
