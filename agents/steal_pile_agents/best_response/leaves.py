@@ -12,6 +12,7 @@ from steal_pile_env.functional import GameState
 from steal_pile_env.game import (
     compute_win_share,
     end_deal,
+    find_stolen_piles,
     get_nibble,
     pack_nibble,
     play_card,
@@ -26,7 +27,8 @@ from ..solver.patterns import create_state, get_pile_size, pack_state, unpack_st
 from ..solver.payoffs import Continuation
 from ..solver.tree import Tree
 
-_PATH_SIZE = 6  # the words of `pack_state`, and the key
+type _Path = tuple[GameState, int, int]  # with its key, and 1 if no pile was stolen
+_PATH_SIZE = 7  # in words
 
 
 class Leaves:
@@ -103,42 +105,52 @@ def _find_successors(scalars: Any, states: Any, moves: Array, index: Any, output
     rules, weights = unpack_rules(packed_rules, NUM_PLAYERS), get_pointer(index[0])
     parents, ranks, leaf_count = get_pointer(moves[0]), get_pointer(moves[1]), successors.shape[1]
     first_leaf = moves.shape[1] - leaf_count
-    buffer = np.empty(_PATH_SIZE * (first_leaf + 1) + leaf_count, np.int64)
-    paths, keys = get_pointer(buffer[leaf_count:]), get_pointer(buffer)
+    buffer = np.empty(_PATH_SIZE * (first_leaf + 1) + 2 * leaf_count, np.int64)
+    keys, slopes = get_pointer(buffer), get_pointer(buffer[leaf_count:])
+    paths, (patterns, pile_sizes) = get_pointer(buffer[2 * leaf_count :]), states
     for row in range(len(successors)):
-        state = create_state(rules, states[0][row], states[1][row])
         output = get_pointer(successors[row])
-        _store_path(paths, 0, state, compute_key(rules, index[0], state))
+        if row and not is_last_deal and np.array_equal(patterns[row], patterns[row - 1]):
+            # Only the pile size differs, and the difference remains unless there is a steal.
+            previous, change = (
+                get_pointer(successors[row - 1]),
+                pile_sizes[row] - pile_sizes[row - 1],
+            )
+            for leaf in range(leaf_count):
+                output[leaf] = previous[leaf] + slopes[leaf] * change
+            continue
+        state = create_state(rules, patterns[row], pile_sizes[row])
+        _store_path(paths, 0, (state, compute_key(rules, index[0], state), 1))
         for move in range(first_leaf):
-            state, key = _extend_path(rules, weights, paths, parents[move], ranks[move])
-            _store_path(paths, move + 1, state, key)
+            _store_path(
+                paths, move + 1, _extend_path(rules, weights, paths, parents[move], ranks[move])
+            )
         if is_last_deal:
             for leaf, move in enumerate(range(first_leaf, moves.shape[1])):
-                state, _ = _extend_path(rules, weights, paths, parents[move], ranks[move])
+                state, _, _ = _extend_path(rules, weights, paths, parents[move], ranks[move])
                 output[leaf] = _score_game(rules, state, get_pointer(final_values))
             continue
         for leaf, move in enumerate(range(first_leaf, moves.shape[1])):
-            state, keys[leaf] = _extend_path(rules, weights, paths, parents[move], ranks[move])
-            output[leaf] = get_pile_size(rules, state)
+            path = _extend_path(rules, weights, paths, parents[move], ranks[move])
+            output[leaf], keys[leaf], slopes[leaf] = get_pile_size(rules, path[0]), path[1], path[2]
         for leaf in range(leaf_count):  # a separate loop, so that the cache misses overlap
             found = find_row(get_pointer(index[1]), get_pointer(index[2]), index[3], keys[leaf])
             output[leaf] += pile_size_count * found
     buffer[0] = 0  # Numba would otherwise free it while its pointers are in use
 
 
-def _store_path(paths: Any, node: int, state: GameState, key: int) -> None:
-    words = pack_state(state) + (key,)  # noqa: RUF005
+def _store_path(paths: Any, node: int, path: _Path) -> None:
+    words = pack_state(path[0]) + path[1:]
     for item in range(_PATH_SIZE):
         paths[_PATH_SIZE * node + item] = words[item]
 
 
-def _extend_path(
-    rules: Rules, key_weights: Any, paths: Any, node: int, rank: int
-) -> tuple[GameState, int]:
+def _extend_path(rules: Rules, key_weights: Any, paths: Any, node: int, rank: int) -> _Path:
     i = _PATH_SIZE * node
     state = unpack_state(rules, (paths[i], paths[i + 1], paths[i + 2], paths[i + 3], paths[i + 4]))
-    child = play_card(rules, state, rank)
-    return child, update_key(rules, key_weights, paths[i + 5], state, child, rank)
+    child, slope = play_card(rules, state, rank), find_stolen_piles(rules, state, rank) == 0
+    key = update_key(rules, key_weights, paths[i + 5], state, child, rank)
+    return child, key, paths[i + 6] * slope
 
 
 def _score_game(rules: Rules, state: GameState, final_values: Any) -> int:
