@@ -47,7 +47,18 @@ def test_partner_fills_the_other_seat_of_each_learners_team(
 
 
 def test_command_implies_partners_and_resumes_only_with_the_same_partner(cli):
-    output = cli("train", "--partner", "counting", *FLAGS, "--steps", 1, "--out", "a")
+    output = cli(
+        "train",
+        "--partner",
+        "counting",
+        *FLAGS,
+        "--observation",
+        "visible",
+        "--steps",
+        1,
+        "--out",
+        "a",
+    )
     assert "with the partner counting" in output
     saved = json.loads(Path("a/settings.json").read_text())
     assert (saved["rules"]["teams"], saved["settings"]["partner"]) == ("partners", "counting")

@@ -1,23 +1,28 @@
 """The `steal-pile train` command."""
 
+from math import ceil
 from pathlib import Path
 from shlex import quote
 from typing import Annotated, Any
 
 import typer
 
-from steal_pile_env import Policy, Rules
+from steal_pile_env import Rules
 
 from ..loading.loader import BUILTIN_POLICIES, check_builtin_name_conflict, load
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
-from ..policies.mixture import Team
-from ..tournament.arena import estimate_win_share
+from ..tournament.arena import MIN_DECK_COUNT, estimate_win_share
 from ..tournament.match import Entrant
 from ..training.config import read_config
-from ..training.evaluation import EVALUATION_GAME_COUNT, choose_evaluation_game_count
+from ..training.evaluation import (
+    EVALUATION_GAME_COUNT,
+    choose_evaluation_game_count,
+    evaluate_policy,
+)
 from ..training.run import Run
 from ..training.settings import SELF, Settings
+from ..utils.seeds import SeedNamespace
 from ..utils.tables import TextTable
 from .console import print_message, print_table, track_progress
 from .options import add_dataclass_options, get_explicit_options
@@ -124,19 +129,17 @@ def _print_final_evaluation(run: Run, policy: NetworkPolicy, num_games: int | No
 
 
 def _evaluate_against_opponent(
-    policy: Policy, opponent: Entrant, partner: Entrant | None, run: Run, num_games: int
+    policy: NetworkPolicy, opponent: Entrant, partner: Entrant | None, run: Run, num_games: int
 ) -> list[str]:
     """Return the win share and the game count, formatted as table cells."""
-    with track_progress("playing") as update_progress:
-        share, game_count = estimate_win_share(
-            Team(run.rules, policy, partner[1]) if partner else policy,
-            opponent,
-            run.rules,
-            games=num_games,
-            seed=run.settings.seed,
-            jobs=1,
-            on_progress=update_progress,
-        )
+    seed = run.settings.seed
+    if partner:  # The arena's teams cannot combine every pair of observation types.
+        game_count = 4 * max(ceil(num_games / 4), MIN_DECK_COUNT)
+        share = evaluate_policy(policy, opponent, game_count, seed, partner, SeedNamespace.ARENA)
+    else:
+        with track_progress("playing") as update_progress:
+            options = {"games": num_games, "seed": seed, "jobs": 1, "on_progress": update_progress}
+            share, game_count = estimate_win_share(policy, opponent, run.rules, **options)
     return [f"{share}", f"{game_count:,}"]
 
 

@@ -1,4 +1,4 @@
-"""Evaluating policies during a run, on decks that neither training nor the arena uses."""
+"""Evaluating policies during a run, on decks that training does not use."""
 
 from time import monotonic
 
@@ -20,10 +20,11 @@ def evaluate_policy(
     num_games: int,
     seed: int,
     partner: Entrant | None = None,
+    namespace: SeedNamespace = SeedNamespace.PROGRESS,
 ) -> Estimate:
     """Estimate the win share of `policy` against `opponent`."""
     rules = policy.architecture.layout.rules
-    seed_sequence = create_seed_sequence(seed, SeedNamespace.PROGRESS)
+    seed_sequence = create_seed_sequence(seed, namespace)
     deck_count = num_games // (rules.num_players if partner else rules.num_teams)
     games = create_dealt_games(rules, deck_count, seed_sequence)
     return Estimate.from_values(compute_win_shares(games, ("learner", policy), opponent, partner))
