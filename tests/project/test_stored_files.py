@@ -86,6 +86,13 @@ def test_checkpoint_format_2_resumes_against_each_baseline(tmp_path):
     assert run.load_checkpoint()[0].steps >= 400
 
 
+def test_settings_format_3_resumes_without_a_partner(tmp_path):
+    run = Run.resume(shutil.copytree(STORED_DIRECTORY / "run-3", tmp_path / "run"), steps=400)
+    assert (run.settings.opponent, run.settings.partner) == (("self", "greedy"), None)
+    train(run)
+    assert run.load_checkpoint()[0].steps >= 400
+
+
 def test_sb3_model_saved_by_0_2_0_reproduces_actions():
     """The pickled `policy_kwargs` reference `layout_of` and `Rules` by module path."""
     model = MaskablePPO.load(STORED_DIRECTORY / "sb3-rank-policy-0.2.0.zip")
