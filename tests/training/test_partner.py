@@ -2,15 +2,17 @@
 
 import json
 from collections import Counter
+from copy import copy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from steal_pile_agents import arena, exploitability, load
+from steal_pile_agents.policies.mixture import Team
 from steal_pile_agents.training import factories
 from steal_pile_agents.training.settings import Settings
-from steal_pile_env import Layout, Rules
+from steal_pile_env import Games, Layout, Rules
 
 RULES = Rules(4, 4, 2, teams="partners")
 FLAGS = "--ranks", 4, "--hand-size", 2, "--envs", 16, "--games", 60
@@ -81,6 +83,17 @@ def test_team_scores_the_mean_of_its_two_seat_orders():
         assert result["cross_table"][name]["greedy"]["value"] == pytest.approx(
             np.mean(shares), abs=0.01
         )
+
+
+def test_each_game_of_a_team_has_both_members():
+    def create_member(rank):
+        return lambda observation, mask, rng: np.full(len(mask), rank)
+
+    team, actions = Team(RULES, create_member(0), create_member(1)), []
+    (games := Games(RULES, 4, seed=0)).reset()
+    for seat in RULES.seats:
+        actions.append(copy(team)(*games.observe(seat), games.rng).tolist())
+    assert actions == [[0, 1, 0, 1]] * 2 + [[1, 0, 1, 0]] * 2
 
 
 def test_invalid_teams_are_rejected():
