@@ -9,20 +9,12 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.compiled import NUM_PLAYERS, kernel, pack_rules, unpack_rules
 from steal_pile_env.functional import GameState
-from steal_pile_env.game import (
-    compute_win_share,
-    end_deal,
-    find_stolen_piles,
-    get_nibble,
-    pack_nibble,
-    play_card,
-    sum_nibbles,
-)
+from steal_pile_env.game import compute_win_share, end_deal, get_nibble, pack_nibble, sum_nibbles
 from steal_pile_env.utils import Array
 
 from ..solver.hands import compute_run_starts
 from ..solver.intrinsics import find_lowest_bit, get_pointer
-from ..solver.keys import PATTERN_INDEX_TYPE, compute_key, find_row, update_key
+from ..solver.keys import PATTERN_INDEX_TYPE, compute_key, find_row, play_keyed_move
 from ..solver.patterns import create_state, get_pile_size, pack_state, unpack_state
 from ..solver.payoffs import Continuation
 from ..solver.tree import Tree
@@ -148,9 +140,8 @@ def _store_path(paths: Any, node: int, path: _Path) -> None:
 def _extend_path(rules: Rules, key_weights: Any, paths: Any, node: int, rank: int) -> _Path:
     i = _PATH_SIZE * node
     state = unpack_state(rules, (paths[i], paths[i + 1], paths[i + 2], paths[i + 3], paths[i + 4]))
-    child, slope = play_card(rules, state, rank), find_stolen_piles(rules, state, rank) == 0
-    key = update_key(rules, key_weights, paths[i + 5], state, child, rank)
-    return child, key, paths[i + 6] * slope
+    child, key, is_steal = play_keyed_move(rules, key_weights, paths[i + 5], state, rank)
+    return child, key, paths[i + 6] * (not is_steal)
 
 
 def _score_game(rules: Rules, state: GameState, final_values: Any) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.functional import GameState
-from steal_pile_env.game import MAX_TABLE_SIZE, pack_byte, pack_nibble
+from steal_pile_env.game import MAX_TABLE_SIZE, find_stolen_piles, pack_byte, pack_nibble, play_card
 from steal_pile_env.utils import Array
 
 from .intrinsics import find_lowest_bit
@@ -98,14 +98,15 @@ def compute_key(rules: Rules, key_weights: Array, state: GameState) -> int:
     return int(key & _KEY_MASK)
 
 
-def update_key(
-    rules: Rules, weights: Any, key: int, old: GameState, new: GameState, rank: int
-) -> int:
-    """Return the key after a move of `rank`. `weights` is a pointer to the flat key weights.
+def play_keyed_move(
+    rules: Rules, weights: Any, key: int, old: GameState, rank: int
+) -> tuple[GameState, int, bool]:
+    """Play `rank`, and return the new state, its key, and whether a pile was stolen.
 
-    At most one other rank changes: it is no longer on top of the player's pile.
+    `weights` is a pointer to the flat key weights. The code of at most one other rank changes: it
+    is no longer on top of the player's pile.
     """
-    rank_count = rules.num_cards // NUM_SUITS
+    new, rank_count = play_card(rules, old, rank), rules.num_cards // NUM_SUITS
     lost_tops = (old.tops ^ new.tops) & ~pack_nibble(15, rank)
     other = find_lowest_bit(lost_tops | pack_nibble(1, rank_count - 1)) >> 2
     key += _subtract_terms(weights, old, new, other) * (other != rank)
@@ -113,7 +114,7 @@ def update_key(
     key += _hash_pile_sizes(rules, new) - _hash_pile_sizes(rules, old)
     index = (rank_count + count_pile_columns(rules)) * CODE_COUNT
     key += weights[index + get_capturer_code(new)] - weights[index + get_capturer_code(old)]
-    return int(key & _KEY_MASK)
+    return new, int(key & _KEY_MASK), find_stolen_piles(rules, old, rank) != 0
 
 
 def _subtract_terms(weights: Any, old: GameState, new: GameState, rank: int) -> Any:

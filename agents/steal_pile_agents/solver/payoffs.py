@@ -17,11 +17,11 @@ import numpy as np
 from steal_pile_env import Rules
 from steal_pile_env.compiled import kernel, pack_rules, unpack_rules
 from steal_pile_env.functional import GameState
-from steal_pile_env.game import find_stolen_piles, get_byte, get_nibble, play_card
+from steal_pile_env.game import get_byte, get_nibble
 from steal_pile_env.utils import Array
 
 from .intrinsics import WIDTH, count_bits, find_lowest_bit, get_pointer
-from .keys import PATTERN_INDEX_TYPE, PatternIndex, compute_key, find_row, update_key
+from .keys import PATTERN_INDEX_TYPE, PatternIndex, compute_key, find_row, play_keyed_move
 from .patterns import count_unseen, create_state
 from .tree import Tree
 
@@ -194,15 +194,15 @@ def _list_block_terms(
 def _extend_path(context: _Context, path: _Path, rank: int) -> _Path:
     """Play `rank`, as the representative of its run."""
     rules, run_length = context.rules, find_lowest_bit(~path.run_mask >> rank + 1) + 1
-    state = play_card(rules, path.state, rank)
+    state, key, is_steal = play_keyed_move(rules, context.key_weights, path.key, path.state, rank)
     return _Path(
         state,
-        update_key(rules, context.key_weights, path.key, path.state, state, rank),
+        key,
         path.run_mask & ~(2 << rank),
         path.playable_ranks & ~((count_unseen(state, rank) == 0) << rank)
         | path.run_mask & 2 << rank,
         path.weight * run_length * count_unseen(path.state, rank),
-        path.has_steal | (find_stolen_piles(rules, path.state, rank) != 0),
+        path.has_steal | is_steal,
     )
 
 
