@@ -19,7 +19,6 @@ from ..solver.deal import DealSolver
 from ..solver.deal_policy import DealStart, compute_surpluses
 from ..solver.hands import Hands, get_hands
 from ..solver.nash import Nash
-from ..solver.payoffs import Payoffs
 from ..solver.positions import Positions, play_moves
 from .opponents import Opponent
 from .reach import advance_reach
@@ -119,8 +118,7 @@ class HandResponse:
 def _compute_baselines(nash: Nash, start: DealStart) -> Array:
     """Return the baseline of each seat and hand, from its win share against a rough equilibrium."""
     tree, levels = nash.create_tree(start), nash.table.midpoints
-    payoffs = Payoffs(nash.rules, tree, start.pattern, start.pile_size, levels[start.deal + 1])
-    payoffs.fill(start.pile_size)
+    payoffs = nash.create_payoffs(start, tree, levels)
     (solver := DealSolver(tree)).reset()
     solver.solve(payoffs, 1e-6, _BASELINE_ITERATIONS)
     win_shares, shares = solver.evaluate_actions(payoffs, solver.average, start.seats)

@@ -6,7 +6,7 @@ from steal_pile_env.utils import Array
 
 from ..solver.deal import DealSolver
 from ..solver.deal_policy import DealPolicy, DealStart, compute_surpluses
-from ..solver.payoffs import Continuation, Payoffs
+from ..solver.payoffs import Continuation
 from ..solver.solution import DealSolution, Lookup
 from ..solver.states import StateSpace
 from ..solver.tree import Tree
@@ -43,16 +43,15 @@ class Responder(DealPolicy):
         leaves, after = Leaves(self.rules, tree), self._values[start.deal + 1]
         successors = leaves.find_successors(start.pattern[None], np.array([start.pile_size]), after)
         _, values = respond_to_strategies(leaves, strategies, *successors)
-        return DealSolution.from_tree(tree, (values,), dict.fromkeys(start.seats, 0.0))
+        return DealSolution.from_tree(tree, start.seats, [values], surpluses={})
 
 
 class TableResponder(Responder):
     """Responds within each deal, and assumes perfect play afterwards. `values` are a table's."""
 
     def _respond(self, start: DealStart, tree: Tree, strategies: Array) -> DealSolution:
-        after = self._values[start.deal + 1]
-        payoffs = Payoffs(self.rules, tree, start.pattern, start.pile_size, after)
-        payoffs.fill(start.pile_size)
+        payoffs = self.create_payoffs(start, tree, self._values)
         win_shares, shares = DealSolver(tree).evaluate_actions(payoffs, strategies[0], start.seats)
         surpluses = compute_surpluses(start, shares, self._values[start.deal])
-        return DealSolution.from_tree(tree, (np.nan_to_num(win_shares).clip(0, 1),), surpluses)
+        scores = np.nan_to_num(win_shares).clip(0, 1)
+        return DealSolution.from_tree(tree, start.seats, [scores], surpluses)

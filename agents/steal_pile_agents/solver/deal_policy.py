@@ -14,7 +14,7 @@ from steal_pile_env.game import layout_of
 from steal_pile_env.utils import Array
 
 from ..policies.action_sampling import sample_from_probabilities
-from .payoffs import Continuation
+from .payoffs import Continuation, Payoffs
 from .positions import Positions
 from .shapes import compute_shapes
 from .solution import DealSolution, Lookup, MissingNodeError, Query
@@ -173,6 +173,11 @@ class DealPolicy(ABC):
             self.rules, start.deal, start.pattern[None], self.space.is_symmetric
         )
         return Tree(shapes[0])
+
+    def create_payoffs(self, start: DealStart, tree: Tree, levels: list[Continuation]) -> Payoffs:
+        payoffs = Payoffs(self.rules, tree, start.pattern, start.pile_size, levels[start.deal + 1])
+        payoffs.fill(start.pile_size)
+        return payoffs
 
     def _pop_solution(self, start: DealStart) -> DealSolution:
         return self._recent.pop(start) or self._restricted.pop(start) or self.solve_deal(start)

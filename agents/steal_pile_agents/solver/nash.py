@@ -46,17 +46,15 @@ class Nash(DealPolicy):
         return (create_nash, self._source) if self._source else (Nash, (self.table,))
 
     def solve_deal(self, start: DealStart) -> DealSolution:
-        tree, continuation = self.create_tree(start), self.table.continuations[start.deal + 1]
-        payoffs = Payoffs(self.rules, tree, start.pattern, start.pile_size, continuation)
-        payoffs.fill(start.pile_size)
-        solver = DealSolver(tree)
+        solver = DealSolver(tree := self.create_tree(start))
+        payoffs = self.create_payoffs(start, tree, self.table.continuations)
         with limit_blas_threads():
             strategy = self._attain_bounds(solver, payoffs, start)
             payoffs.fill(start.pile_size, self.table.midpoints[start.deal + 1].bounds)
             opponent = (1 - ERROR_RATE) * strategy + ERROR_RATE * tree.uniform_strategy
             win_shares, shares = solver.evaluate_actions(payoffs, opponent, start.seats)
         surpluses = compute_surpluses(start, shares, self.table.midpoints[start.deal])
-        return DealSolution.from_tree(tree, (strategy, win_shares), surpluses)
+        return DealSolution.from_tree(tree, start.seats, [strategy, win_shares], surpluses)
 
     def _attain_bounds(self, solver: DealSolver, payoffs: Payoffs, start: DealStart) -> Array:
         """Return a strategy in which each seat attains its bound."""

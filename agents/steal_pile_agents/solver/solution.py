@@ -91,11 +91,13 @@ class DealSolution:
     surpluses: dict[int, float]  # by seat: its best response's win share minus the state's value
 
     @classmethod
-    def from_tree(cls, tree: Tree, scores: tuple[Array, ...], surpluses: dict[int, float]) -> Self:
-        """Extract the actions of the seats in `surpluses` from each array (tree.size,)."""
+    def from_tree(
+        cls, tree: Tree, seats: tuple[int, ...], scores: list[Array], surpluses: dict[int, float]
+    ) -> Self:
+        """Extract the actions of `seats` from each array (tree.size,)."""
         decisions, player_count = {}, tree.shape.player_count
         for depth in range(player_count * (tree.shape.hand_size - 1)):
-            if depth % player_count in surpluses:
+            if depth % player_count in seats:
                 layer = tree.layers[depth % player_count][depth]
                 slots = [array[layer.action_slice].reshape(-1, layer.size) for array in scores]
                 sizes = np.diff(layer.node_starts)
