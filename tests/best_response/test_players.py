@@ -10,7 +10,8 @@ from helpers import HOUSE_RULES, create_untrained_policy, first_legal_policy, fo
 from sequence_form import SequenceForm
 from steal_pile_agents import arena, compute_best_response, exploitability, load, mix_policies
 from steal_pile_agents.networks.policy import NetworkPolicy
-from steal_pile_agents.policies.probabilities import BATCH_SIZES, compute_action_probabilities
+from steal_pile_agents.policies.probabilities import compute_action_probabilities
+from steal_pile_agents.policies.statistical_tests import BATCH_SIZES
 from steal_pile_env import Rules
 from steal_pile_env.game import extract_summary
 

@@ -10,7 +10,7 @@ from steal_pile_env import Policy
 from steal_pile_env.rollouts import PolicyWrapper
 from steal_pile_env.utils import Array
 
-from ..policies.probabilities import compute_action_probabilities
+from ..policies.probabilities import query_probabilities
 from ..solver.backward import BackwardInduction, Batch
 from ..solver.states import Level, StateSpace
 from ..utils.parallel import ProgressCallback, split_chunks
@@ -53,7 +53,7 @@ class BestResponse(PolicyWrapper):
 
     def probabilities(self, observation: Array, mask: Array) -> Array:
         """Return the probabilities (games, ranks) for "history" observations (games, size)."""
-        return compute_action_probabilities(self.policy, observation, mask)
+        return query_probabilities(self.policy, observation, mask)
 
 
 class _ResponseInduction(BackwardInduction):

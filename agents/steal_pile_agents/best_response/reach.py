@@ -5,7 +5,7 @@ import numpy as np
 from steal_pile_env import Games
 from steal_pile_env.utils import Array
 
-from ..policies.probabilities import BATCH_SIZES
+from ..policies.statistical_tests import BATCH_SIZES
 from ..solver.hands import Hands, get_hands
 from ..utils.parallel import split_chunks
 from .opponents import MIN_REACH, Opponent, PolicyOracle

@@ -11,7 +11,7 @@ from steal_pile_env.functional import observe
 from steal_pile_env.game import get_nibble, layout_of, pack_byte
 from steal_pile_env.utils import Array
 
-from ..policies.probabilities import BATCH_SIZES
+from ..policies.statistical_tests import BATCH_SIZES
 from ..solver.layers import Layer
 from ..solver.patterns import create_state
 from ..solver.positions import Positions

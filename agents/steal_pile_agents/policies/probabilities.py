@@ -10,12 +10,11 @@ from steal_pile_env.rollouts import PolicyWrapper, copy_policy, unwrap_policy
 from steal_pile_env.utils import Array
 
 from .action_sampling import sample_uniform_action
-from .statistical_tests import matches_probabilities, samples_independently
+from .statistical_tests import BATCH_SIZES, matches_probabilities, samples_independently
 
 # The rounding error from reordering float32 sums. A champion's logits reach 100.
 _LOGIT_ERROR = 1e-4
 _PROBE_GAME_COUNT = 512
-BATCH_SIZES = 32, 128, 512, 2048, 8192  # few, because a jitted policy compiles for each one
 
 
 class ProbabilitiesUnavailableError(ValueError):
@@ -155,9 +154,9 @@ def query_probabilities(policy: Any, observation: Array, mask: Array) -> Array:
             f"the policy's probabilities must have shape {mask.shape}, got {probabilities.shape}"
         )
     if not (
-        probabilities.min() >= 0
+        probabilities.min(initial=0) >= 0
         and not ((probabilities >= 1e-6) & is_illegal).any()
-        and abs(probabilities @ np.ones(mask.shape[1]) - 1).max() < 1e-4
+        and abs(probabilities @ np.ones(mask.shape[1]) - 1).max(initial=0) < 1e-4
     ):
         row_sums = probabilities.sum(axis=1)
         raise ProbabilitiesUnavailableError(

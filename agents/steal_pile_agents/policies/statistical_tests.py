@@ -9,8 +9,8 @@ from steal_pile_env.policy import call_policy
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
 
-_OBSERVATION_COUNT, _BATCH_SIZE = 1024, 8192
-_REPEAT_COUNT, _MAX_ROUND_COUNT = 64, 16
+BATCH_SIZES = 32, 128, 512, 2048, 8192  # few, because a jitted policy compiles for each one
+_OBSERVATION_COUNT, _REPEAT_COUNT, _MAX_ROUND_COUNT = 1024, 64, 16
 # Between these p-values, more actions are sampled.
 _REJECTED_P_VALUE, _ACCEPTED_P_VALUE = 1e-10, 0.05
 _MIN_PROBABILITY = 1e-6
@@ -26,9 +26,8 @@ def matches_probabilities(
 ) -> bool:
     """Return whether the action frequencies of a new copy of `policy` match `probabilities`."""
     rows = np.resize(np.random.default_rng(0).permutation(len(masks)), _OBSERVATION_COUNT)
-    batches = [
-        (observations[x], masks[x]) for x in rows.repeat(_REPEAT_COUNT).reshape(-1, _BATCH_SIZE)
-    ]
+    batch_rows = rows.repeat(_REPEAT_COUNT).reshape(-1, BATCH_SIZES[-1])
+    batches = [(observations[x], masks[x]) for x in batch_rows]
     expected, masks = probabilities[rows], masks[rows]
     # A small bias is detectable only in sums over observations. Group the actions by rank, by
     # order in the hand, by order of probability, and by whether exploration would favor them.
