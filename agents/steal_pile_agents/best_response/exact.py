@@ -1,17 +1,18 @@
 """Exact best responses and CFR, for the public API. The solver is imported on first use."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from steal_pile_env import Policy, Rules
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import validate_option
 
 from ..loading.loader import PolicySpec, resolve_policy
+from ..policies.probabilities import ProbabilitiesUnavailableError
 from ..solver.limits import check_solvable
 from ..utils.parallel import ProgressCallback
-from .limits import check_exact_limits
-from .opponents import create_exact_profile
+from .limits import NoExactResponseError, check_exact_limits
+from .opponents import Profile
 
 
 class Exploitability(NamedTuple):
@@ -62,10 +63,13 @@ def exploitability(
             rank permutations; and 4 if it is a per-game mixture, has a memory or does not read the
             "summary" observation. The size of a hand is limited too.
     """
-    profile = create_exact_profile(_resolve_policies(policy, rules), rules)
+    return solve_profile(create_exact_profile(policy, rules), jobs=jobs, on_progress=on_progress)
+
+
+def solve_profile(profile: Profile, **options: Any) -> Exploitability:
     from .induction import solve_best_response
 
-    response = solve_best_response(profile, jobs, on_progress)
+    response = solve_best_response(profile, **options)
     shares, policy_shares = response.share_by_seat, response.policy_share_by_seat
     return Exploitability(
         response.share, shares, profile.is_symmetric, None, policy_shares, response.nash_conv
@@ -96,7 +100,7 @@ def compute_best_response(
         ValueError: As `exploitability` does.
     """
     # The response queries the policy during play, when the original may have been trained further.
-    profile = create_exact_profile(copy_policy(_resolve_policies(policy, rules), "snapshot"), rules)
+    profile = create_exact_profile(policy, rules, takes_snapshot=True)
     from .induction import solve_best_response
 
     return solve_best_response(profile, jobs, on_progress)
@@ -141,15 +145,23 @@ def equilibrium(
     return Exploitability(share, (upper, 1 - lower), True, value, None, upper - lower)
 
 
-def _resolve_policies(
-    policy: PolicySpec | Sequence[PolicySpec], rules: Rules
-) -> Policy | list[Policy]:
+def create_exact_profile(
+    policy: PolicySpec | Sequence[PolicySpec], rules: Rules, takes_snapshot: bool = False
+) -> Profile:
+    """Return `policy` as a `Profile`. Raise `ValueError` unless it has an exact best response."""
     rules = check_exact_limits(rules)  # before a slow policy is loaded
     if not isinstance(policy, list | tuple):
-        return resolve_policy(cast("PolicySpec", policy), rules)
-    if len(policy) != rules.num_players:
+        resolved: Policy | list[Policy] = resolve_policy(cast("PolicySpec", policy), rules)
+    elif len(policy) == rules.num_players:
+        resolved = [resolve_policy(spec, rules) for spec in policy]
+    else:
         raise ValueError(
             f"expected one policy for each of the {rules.num_players} seats, got {len(policy)}: "
             "pass that many, or a single policy for all seats"
         )
-    return [resolve_policy(spec, rules) for spec in policy]
+    try:
+        profile = Profile(copy_policy(resolved, "snapshot") if takes_snapshot else resolved, rules)
+    except ProbabilitiesUnavailableError as error:
+        raise NoExactResponseError(str(error)) from None
+    profile.check_limits()
+    return profile

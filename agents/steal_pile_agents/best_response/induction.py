@@ -68,7 +68,7 @@ class _ResponseInduction(BackwardInduction):
 
 
 def solve_best_response(
-    profile: Profile, jobs: int | None, on_progress: ProgressCallback
+    profile: Profile, jobs: int | None, on_progress: ProgressCallback = lambda *args: None
 ) -> BestResponse:
     """Compute the best response. Raise `ValueError` if the game is too large for `profile`."""
     profile.check_limits()

@@ -182,13 +182,3 @@ class Profile:
                 f"{" or resample='deal'" * self.is_per_game}"
             )
         check_exact_limits(self.rules, self.is_symmetric)
-
-
-def create_exact_profile(policy: Policy | Sequence[Policy], rules: Rules) -> Profile:
-    """Return `policy` as a `Profile`. Raise `ValueError` unless it has an exact best response."""
-    try:
-        profile = Profile(policy, check_exact_limits(rules))
-    except ProbabilitiesUnavailableError as error:
-        raise NoExactResponseError(str(error)) from None
-    profile.check_limits()
-    return profile

@@ -13,9 +13,8 @@ from steal_pile_env import Rules
 from steal_pile_env.game import ENVIRONMENT_VERSION
 from steal_pile_env.utils import format_json, write_atomically
 
-from ..best_response.exact import Exploitability, equilibrium, exploitability
+from ..best_response.exact import Exploitability, create_exact_profile, equilibrium, solve_profile
 from ..best_response.limits import NoExactResponseError, check_exact_limits
-from ..best_response.opponents import create_exact_profile
 from ..loading.loader import load
 from ..policies.errors import EntrantError
 from ..solver.limits import check_solvable
@@ -56,10 +55,11 @@ def exact(
     profiles: dict[str, Any] = {name: load(name, rules) for name in policies or ()}
     for name, policy in profiles.items():  # Reject an invalid policy before any solver runs.
         with _add_error_context(name):
-            create_exact_profile(policy, rules)
+            profiles[name] = create_exact_profile(policy, rules)
     if by_seat and policies:
-        profiles = {", ".join(policies): [profiles[name] for name in policies]}
-    solvers = {name: partial(exploitability, policy, rules) for name, policy in profiles.items()}
+        seat_policies = [profiles[name].policy for name in policies]
+        profiles = {", ".join(policies): create_exact_profile(seat_policies, rules)}
+    solvers = {name: partial(solve_profile, profile) for name, profile in profiles.items()}
     if cfr:
         solvers[f"CFR, {cfr} rounds"] = partial(equilibrium, rules, cfr)
     results: dict[str, Exploitability] = {}

@@ -17,8 +17,7 @@ from steal_pile_env import Policy, Rules
 from steal_pile_env.utils import validate_option
 
 from ..analysis.regret import analyze_policy
-from ..best_response.exact import exploitability
-from ..best_response.opponents import create_exact_profile
+from ..best_response.exact import create_exact_profile, solve_profile
 from ..loading.solutions import load_nash
 from ..networks.serialization import load_policy
 from ..policies.baselines import Counting
@@ -158,10 +157,11 @@ class ExactTask(Task):
     def evaluate_policy(
         self, policy: Policy, seed_sequence: np.random.SeedSequence, is_final: bool
     ) -> dict[str, float]:
+        profile = create_exact_profile(policy, self.rules)
         # A policy that is not symmetric in the ranks is slow to solve, so it is solved once.
-        if not (is_final or create_exact_profile(policy, self.rules).is_symmetric):
+        if not (is_final or profile.is_symmetric):
             return {}
-        return {self.key: getattr(exploitability(policy, self.rules, jobs=1), self.attribute)}
+        return {self.key: getattr(solve_profile(profile, jobs=1), self.attribute)}
 
 
 class NashConvTask(ExactTask):
