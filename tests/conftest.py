@@ -40,6 +40,8 @@ def cli(capsys, tmp_path, monkeypatch):
     """Return a function that runs `steal-pile` in an empty directory and returns its output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "160")
+    # A further training process takes seconds to start.
+    monkeypatch.setattr("steal_pile_agents.cli.train.MAX_DEFAULT_JOBS", 1)
 
     def run_cli(*arguments, exit_code=0):
         """Run the command, assert that its exit code is `exit_code`, and return stdout + stderr."""

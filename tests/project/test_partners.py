@@ -129,9 +129,12 @@ def test_arena_reports_team_and_mixed_partner_win_shares():
 def test_collect_rollouts_assigns_learner_to_each_team():
     policy = create_untrained_policy(PARTNERS)
     league = League([LeagueOpponent("", load("greedy", PARTNERS), 0.5)], fixed_fraction=1)
-    batch, _ = SelfPlayPPO(policy, league, Settings()).collect_rollouts(8, np.random.default_rng(0))
+    batch, _ = SelfPlayPPO(policy, league, Settings()).collector.collect_rollouts(
+        8, np.random.default_rng(0)
+    )
     seats = policy.architecture.layout.field(batch.observations.T.numpy(), "seat")
-    assert seats.ravel().tolist() == np.repeat([0, 2, 1, 3], len(seats) // 4).tolist()
+    assert seats.ravel().tolist() == np.repeat([0, 1, 2, 3], len(seats) // 4).tolist()
+    assert len(seats) == 4 * 4 * 9  # Each seat has 9 unforced turns, in half of the games.
 
 
 def test_expert_models_partner_with_guide():

@@ -1,5 +1,6 @@
 """Action sampling, lambda-returns and rollouts on both engines."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,15 +8,22 @@ import pytest
 import torch
 
 from helpers import PARTNERS, create_untrained_policy, format_rules_id
+from steal_pile_agents import load
 from steal_pile_agents.networks.modules import create_module
 from steal_pile_agents.training.device_games import NumbaGames, TensorGames
+from steal_pile_agents.training.devices import configure_torch
+from steal_pile_agents.training.factories import create_learner
+from steal_pile_agents.training.league import League, LeagueOpponent
 from steal_pile_agents.training.rollouts import (
+    Assignment,
     NetworkActor,
+    compute_baseline_logits,
     compute_lambda_returns,
     is_decision,
     play_games,
     sample_actions,
 )
+from steal_pile_agents.training.settings import Settings
 from steal_pile_env import Games, Rules
 from steal_pile_env.game import shuffle_decks
 
@@ -33,11 +41,12 @@ def play_on_both_engines(rules, reward, gae_lambda):
     decks = shuffle_decks(rules.num_cards, 16, rng)
     uniforms = torch.from_numpy(rng.random((rules.num_moves, 16), np.float32))
     sample = partial(sample_actions, create_module(create_untrained_policy(rules)), 1.0)
-    actors = [NetworkActor(sample, rules, "summary", uniforms)] * rules.num_players
+    actor = NetworkActor(sample, rules, "summary", uniforms)
+    seats = [[Assignment(actor, None, is_learner=True)]] * rules.num_players
     games = Games(rules, 16, reward=reward)
     games.reset_unchecked(decks.copy())
     engines = NumbaGames(games), TensorGames(rules, torch.from_numpy(decks), lambda x: x)
-    return games, [play_games(x, actors, rules.seats, reward, gae_lambda) for x in engines]
+    return games, [play_games(x, seats, reward, gae_lambda) for x in engines]
 
 
 def test_lambda_returns_ignore_values_of_forced_moves():
@@ -93,3 +102,32 @@ def test_tensor_and_numba_engines_give_same_batch(rules, reward):
 def test_return_of_first_move_is_final_return_with_lambda_1(reward):
     games, ((batch, _), _) = play_on_both_engines(Rules(3, 5), reward, 1.0)
     np.testing.assert_allclose(batch.returns[:16], games.returns[:, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["random", "greedy", "counting"])
+@pytest.mark.parametrize(
+    "rules", [Rules(), Rules(3, capture="one", own_pile="add"), PARTNERS], ids=format_rules_id
+)
+def test_baseline_has_same_probabilities_on_tensors(name, rules):
+    policy, games, rng = load(name, rules), Games(rules, 50, seed=0), np.random.default_rng(0)
+    games.reset()
+    while not games.done:
+        observation, mask = games.observe()
+        logits, _ = compute_baseline_logits(policy, torch.from_numpy(observation))
+        expected = policy.probabilities(observation, mask)
+        np.testing.assert_allclose(logits.softmax(dim=1), expected, atol=1e-6)
+        games.step(policy(observation, mask, rng))
+
+
+def test_pool_members_that_share_a_module_play_with_their_own_weights(monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda function, **options: function)
+    champion = load("champion", Rules())
+    untrained = replace(champion, weights={x: 0 * y for x, y in champion.weights.items()})
+    learner = create_learner(champion, league := League([], 0, 1.0), Settings(compile="on"))
+    win_shares = []
+    for policy in untrained, champion:
+        league.pool = [opponent := LeagueOpponent("snapshot", policy, 0.0)]
+        with configure_torch(learner.device, 1, seed=0):
+            learner.collector.collect_rollouts(400, np.random.default_rng(0))
+        win_shares.append(opponent.learner_win_share / 0.2)
+    assert win_shares == pytest.approx([0.77, 0.5], abs=0.07)

@@ -100,3 +100,13 @@ def test_command_saves_reproducible_policy_and_does_not_overwrite(cli):
 def test_command_rejects_invalid_options_and_writes_nothing(cli, arguments, message):
     assert message in cli("distill", *arguments, exit_code=1)
     assert not [*Path().iterdir()]
+
+
+@pytest.mark.slow
+def test_two_processes_follow_the_gradient_of_the_whole_batch():
+    arguments = BuiltinArchitecture(RULES, width=8), collect(RULES), 5 * 2048, 0, lambda *_: None
+    single, first, second = (train_on_labels(*arguments, count).weights for count in (1, 2, 2))
+    np.testing.assert_equal(first, second)
+    for name, expected in single.items():
+        np.testing.assert_allclose(first[name], expected, atol=2e-4)
+    assert any((first[name] != single[name]).any() for name in single)

@@ -34,19 +34,20 @@ def test_collect_rollouts_returns_only_learner_seats():
     opponent = LeagueOpponent("first legal", first_legal_policy, 0.5)
     champion, league = load("champion", RULES), League([opponent], fixed_fraction=600 / 610)
     learner = create_learner(champion, league, Settings(gae_lambda=1))
-    batch, _ = learner.collect_rollouts(610, np.random.default_rng(0))
+    batch, _ = learner.collector.collect_rollouts(610, np.random.default_rng(0))
     turn_count = 12  # of a seat's 16, without the last of each hand
     seats = champion.architecture.layout.field(batch.observations.T.numpy(), "seat")
-    expected = np.repeat([0, 1, 2] * 2, np.repeat([200, 10], 3) * turn_count)
+    expected = np.repeat([0, 1, 2], (200 + 10) * turn_count)
     assert seats.ravel().tolist() == expected.tolist()
-    win_share = float((2 * batch.returns[: 600 * turn_count].mean() + 1) / 3)
+    returns = batch.returns.view(3, turn_count, -1)[..., :200]  # without the 10 of self-play
+    win_share = float((2 * returns.mean() + 1) / 3)
     assert opponent.learner_win_share == pytest.approx(0.8 * 0.5 + 0.2 * win_share)
     assert win_share > 0.55
 
 
 def test_rollout_log_probs_and_values_match_module_and_sb3():
     learner = create_learner(load("champion", RULES), League([], 0), Settings())
-    batch, _ = learner.collect_rollouts(10, np.random.default_rng(0))
+    batch, _ = learner.collector.collect_rollouts(10, np.random.default_rng(0))
     batch = batch.take(is_decision(batch.masks).nonzero()[:, 0])
     logits, values = learner.module(batch.observations.T)
     distribution = MaskableCategorical(logits=logits, masks=batch.masks.T, validate_args=False)
@@ -86,7 +87,7 @@ def test_each_epoch_covers_moves_once_in_equal_minibatches(move_count, minibatch
         minibatches.append(columns[2])
         return torch.zeros(len(METRIC_NAMES))
 
-    learner._run_gradient_step = record_minibatch
+    learner._take_gradient_step = record_minibatch
     indices = torch.arange(move_count)
     learner.optimize(RolloutBatch(*[indices.expand(2, -1)] * 2, *[indices] * 4), batch_size=10)
     assert len(minibatches) == 2 * minibatch_count

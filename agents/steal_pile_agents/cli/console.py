@@ -108,13 +108,18 @@ def track_progress(description: str) -> Iterator[Callable[..., None]]:
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task_id = bar.add_task(escape_control_characters(description), total=None)
 
-    def update_progress(completed: float, total: float, description: str = description) -> None:
+    def update_progress(
+        completed: float, total: float | None, description: str = description
+    ) -> None:
         nonlocal printed_at
         description = escape_control_characters(description)
         bar.update(task_id, completed=completed, total=total, description=description)
         if bar.disable and monotonic() - printed_at >= _LOG_INTERVAL_SECONDS:
             printed_at = monotonic()
-            print(f"{description}: {completed / total:.0%} done", file=sys.stderr)
+            print(
+                f"{description}: {completed / total:.0%} done" if total else description,
+                file=sys.stderr,
+            )
 
     with bar:
         yield update_progress

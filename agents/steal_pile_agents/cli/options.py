@@ -92,7 +92,7 @@ def _create_option_parameter(cls: Any, field: Field[Any], defaults: Mapping[str,
     allowed_values, default = field.metadata.get("allowed"), defaults.get(field.name, field.default)
     if field.name in defaults:
         help_text = help_text.partition(" By default")[0]
-    option_type: Any = str if isinstance(default, str) else field.type
+    option_type: Any = str if isinstance(field.default, str) else field.type
     if isinstance(default, tuple):
         option_type, default = list[str], " ".join(default)
     is_unset = default is None or default is False

@@ -1,5 +1,8 @@
 """The `steal-pile train` command."""
 
+import os
+from dataclasses import replace
+from functools import partial
 from math import ceil
 from pathlib import Path
 from shlex import quote
@@ -8,8 +11,9 @@ from typing import Annotated, Any
 import typer
 
 from steal_pile_env import Rules
+from steal_pile_env.utils import require_extra
 
-from ..loading.loader import BUILTIN_POLICIES, check_builtin_name_conflict, load
+from ..loading.loader import BUILTIN_POLICIES, CHAMPIONS, check_builtin_name_conflict, load
 from ..networks.policy import NetworkPolicy
 from ..policies.baselines import Random
 from ..tournament.arena import MIN_DECK_COUNT, estimate_win_share
@@ -21,9 +25,11 @@ from ..training.evaluation import (
     evaluate_policy,
 )
 from ..training.run import Run
-from ..training.settings import SELF, Settings
+from ..training.settings import MAX_DEFAULT_JOBS, SELF, Settings
+from ..utils.parallel import count_workers
 from ..utils.seeds import SeedNamespace
 from ..utils.tables import TextTable
+from ..utils.torchrun import get_torchrun_size
 from .console import print_message, print_table, track_progress
 from .options import add_dataclass_options, get_explicit_options
 
@@ -48,7 +54,7 @@ EvaluationGamesOption = Annotated[
 ]
 
 
-@add_dataclass_options(Rules, Settings)
+@add_dataclass_options(Rules, Settings, defaults={"jobs": "one per core up to 4, or 1 on a GPU"})
 def train(
     out: RunDirectoryOption = None,
     resume: ResumeOption = False,
@@ -60,8 +66,30 @@ def train(
     options = merge_config(config, options)
     if options["opponent"] and SELF in options["opponent"]:
         check_builtin_name_conflict(SELF)
+    if process_count := get_torchrun_size(options["jobs"]):
+        options["jobs"] = process_count
+    if process_count and os.environ["RANK"] != "0":
+        _train_replica()
+        return
     run = create_or_resume_run(out, resume, options)
+    if options["jobs"] is None and not resume:
+        run = replace(run, settings=replace(run.settings, jobs=_count_default_jobs(run.settings)))
     _print_final_evaluation(run, train_with_progress(run), games)
+
+
+def _count_default_jobs(settings: Settings) -> int:
+    if settings.algorithm == "maskable-ppo" or not settings.uses_cpu:
+        return 1
+    return max(1, min(count_workers(-1) // settings.threads, MAX_DEFAULT_JOBS))
+
+
+def _train_replica() -> None:
+    """Process 0 sends its settings, so no other one needs the run's directory."""
+    with require_extra("train"):
+        from ..training.launching import join_torchrun
+        from ..training.replicas import train_replica
+    with join_torchrun() as group:
+        train_replica(group)
 
 
 def merge_config(path: Path | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -90,12 +118,15 @@ def train_with_progress(run: Run) -> NetworkPolicy:
     def report_update(update: TrainingUpdate) -> None:
         nonlocal status
         status = f"{update.steps:,} steps at {update.steps / update.seconds:,.0f}/s"
-        evaluation = f"{update.evaluation.win_share:.2f} against {update.evaluation.against}"
+        point = update.evaluation
+        evaluation = f"{point.win_share:.2f} against {point.against}"
+        if point.champion_win_share is not None:
+            evaluation += f", {point.champion_win_share:.2f} against champion"
         update_progress(update.progress, 1, f"{status}, {evaluation}")
 
     try:
         with track_progress("starting") as update_progress:
-            policy = train(run, report_update)
+            policy = train(run, report_update, on_status=partial(update_progress, 0, None))
     except KeyboardInterrupt:
         if run.checkpoint_path.exists():
             print_message(f"Saved. To resume, add: --resume --out {quote(str(run.directory))}")
@@ -105,8 +136,9 @@ def train_with_progress(run: Run) -> NetworkPolicy:
 
 
 def _print_final_evaluation(run: Run, policy: NetworkPolicy, num_games: int | None) -> None:
-    """Evaluate `policy` against the baselines and the run's fixed opponents."""
-    names = ["random", "greedy", "counting", *run.settings.opponent]
+    """Evaluate `policy` against the baselines, any champion and the run's fixed opponents."""
+    names = ["random", "greedy", "counting", *["champion"] * (run.rules in CHAMPIONS)]
+    names += run.settings.opponent
     rows, partner = [], None
     if partner_name := run.settings.partner:
         partner = partner_name, load(disambiguate_builtin_name(partner_name), run.rules)

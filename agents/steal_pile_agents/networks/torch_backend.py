@@ -28,6 +28,10 @@ class TensorFeatures(Features):
     def to_float(values: Any) -> Any:
         return values
 
+    @staticmethod
+    def to_count(condition: Any) -> Any:
+        return condition.float()
+
 
 class TorchBackend:
     """A `Backend` that lists `slot_count` moves for every game. The other logits are 0.

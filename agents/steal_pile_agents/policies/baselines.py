@@ -1,4 +1,7 @@
-"""Heuristic baseline policies. Checkpoints depend on the class names: see `compute_fingerprint`."""
+"""Heuristic baseline policies. Checkpoints depend on the class names: see `compute_fingerprint`.
+
+The scores use only operations that torch tensors have too, since the trainer runs them on a GPU.
+"""
 
 import numpy as np
 
@@ -6,14 +9,14 @@ from steal_pile_env import Rules
 from steal_pile_env.utils import Array
 
 from .action_sampling import sample_uniform_action
-from .features import Features, sum_counts, to_int8
+from .features import Features
 
 # Weights of the `Counting` score, which is measured in cards.
-_IMMEDIATE_RISK_WEIGHT = np.float32(1)
-_FUTURE_RISK_WEIGHT = np.float32(0.1)
-_PAIR_DISCARD_BONUS = np.float32(0.5)
-_DISCARD_RISK_WEIGHT = np.float32(0.2)
-_SCORE_OFFSET = np.float32(1000)  # keeps every score positive
+_IMMEDIATE_RISK_WEIGHT = 1
+_FUTURE_RISK_WEIGHT = 0.1
+_PAIR_DISCARD_BONUS = 0.5
+_DISCARD_RISK_WEIGHT = 0.2
+_SCORE_OFFSET = 1000  # keeps every score positive
 
 
 class Random:
@@ -29,6 +32,14 @@ class Random:
         """Return a mask (num_games, num_ranks) of the actions to sample from."""
         return mask
 
+    def score_legal_actions(self, features: Features) -> Array:
+        """Return `compute_action_scores`, with 0 for each illegal action."""
+        return self.compute_action_scores(features) * features.to_count(features["hand"] > 0)
+
+    def compute_action_scores(self, features: Features) -> Array:
+        """Return a positive score for each action, with shape (num_ranks, num_games)."""
+        return features.to_count(features["hand"] > 0)
+
     def probabilities(self, observation: Array, mask: Array) -> Array:
         candidates = self.get_candidate_actions(observation, mask)
         return np.asarray(candidates / candidates.sum(axis=1, keepdims=True))
@@ -38,12 +49,10 @@ class Greedy(Random):
     """Maximizes the number of cards that its team gains this turn, and breaks ties at random."""
 
     def get_candidate_actions(self, observation: Array, mask: Array) -> Array:
-        features = Features(self.rules, observation)
-        scores = self.compute_action_scores(features) * to_int8(features["hand"] > 0)
+        scores = self.score_legal_actions(Features(self.rules, observation))
         return np.asarray(scores == scores.max(axis=0)).T
 
     def compute_action_scores(self, features: Features) -> Array:
-        """Return a positive score for each action, with shape (num_ranks, num_games)."""
         return features.team_gains + 1
 
 
@@ -53,11 +62,11 @@ class Counting(Greedy):
     def compute_action_scores(self, features: Features) -> Array:
         unseen_counts = features.unseen_counts
         pile_size = features["pile_sizes"][0]
-        has_pair = to_int8(features["hand"] > 1)
-        is_capture = to_int8(features.gains > 0)
+        has_pair = features.to_count(features["hand"] > 1)
+        is_capture = features.to_count(features.gains > 0)
         # An opponent who declined to capture a rank probably holds no card of that rank.
-        candidate_opponent_count = sum_counts(
-            1 - features["passed"][self.rules.get_opponent_seats(0)]
+        candidate_opponent_count = sum(
+            1 - features["passed"][seat] for seat in self.rules.get_opponent_seats(0)
         )
         # A pair halves the risk, because the second card can steal the pile back.
         steal_risk = (unseen_counts * (2 - has_pair)) * (
@@ -72,7 +81,9 @@ class Counting(Greedy):
         for partner_loss in features.partner_losses:
             capture_score += steal_risk * partner_loss
         # Prefer to discard from a pair, or a rank with few unseen cards that could capture it.
-        discard_score = has_pair * _PAIR_DISCARD_BONUS - unseen_counts * _DISCARD_RISK_WEIGHT
-        return np.asarray(
+        discard_score = features.to_float(has_pair) * _PAIR_DISCARD_BONUS
+        discard_score -= features.to_float(unseen_counts) * _DISCARD_RISK_WEIGHT
+        scores: Array = (
             _SCORE_OFFSET + capture_score * is_capture + discard_score * (1 - is_capture)
         )
+        return scores

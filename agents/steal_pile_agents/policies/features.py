@@ -80,10 +80,10 @@ class Features:
     def to_float(values: Array) -> Array:
         return values.astype(np.float32)
 
-
-def to_int8(condition: Array) -> Array:
-    """Return a boolean array as int8, which NumPy combines with counts faster."""
-    return condition.view(np.int8)
+    @staticmethod
+    def to_count(condition: Array) -> Array:
+        """Return a boolean array as int8, which NumPy combines with counts faster."""
+        return condition.view(np.int8)
 
 
 def sum_counts(counts: Array) -> Array:

@@ -20,7 +20,7 @@ from ..utils.kwargs import convert_kwargs, parse_kwargs
 from .trial import Trial
 
 type LearnFunction = Callable[..., Policy | None]
-_TRIAL_SETTINGS = "minutes", "steps", "seed", "observation", "keep"  # not the learner's to choose
+_TRIAL_SETTINGS = "minutes", "steps", "seed", "observation", "keep", "jobs"  # the suite's choice
 
 
 def run_trainer(trial: Trial, **options: Any) -> None:
@@ -54,8 +54,8 @@ def _parse_trainer_settings(text: str) -> dict[str, Any]:
             )
         if key in _TRIAL_SETTINGS:
             raise ValueError(
-                f"trainer cannot set {key}: the suite sets the budget, seed and observation, and "
-                "saves only the final policy"
+                f"trainer cannot set {key}: the suite sets the budget, seed, observation and "
+                "processes, and saves only the final policy"
             )
         name = find_setting_name(key, [x for x in names if x not in _TRIAL_SETTINGS], "trainer")
         if name in texts:

@@ -25,6 +25,13 @@ def validate_device(name: str) -> torch.device:
     return tensor.device
 
 
+def assign_device(name: str, local_rank: int) -> str:
+    """Spread a machine's processes over its accelerators, unless `name` has an index."""
+    if ":" in name or (device_type := validate_device(name).type) == "cpu":
+        return name
+    return f"{device_type}:{local_rank % torch.accelerator.device_count()}"
+
+
 @contextmanager
 def configure_torch(device: torch.device, thread_count: int, seed: int) -> Iterator[None]:
     """Set torch's device, threads, random state and TF32 mode, and restore the caller's on exit."""

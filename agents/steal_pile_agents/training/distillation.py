@@ -1,6 +1,7 @@
 """Distillation: supervised training of a network on the solution of a two-player game."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from math import ceil
 from os import PathLike
@@ -15,15 +16,21 @@ from steal_pile_env.utils import Array, require_extra, validate_option
 from ..analysis.labeled_positions import LabeledPositions, resolve_positions
 from ..analysis.oracle import Oracle
 from ..loading.loader import POLICY_FILE_NAME
-from ..networks.architecture import BuiltinArchitecture
+from ..networks.architecture import BuiltinArchitecture, Weights
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import save_policy
 from ..utils.locking import ANY_FILE, lock_output_directory
-from ..utils.parallel import ProgressCallback, limit_blas_threads
+from ..utils.parallel import ProgressCallback, count_workers, limit_blas_threads
 from ..utils.sampling import sample_systematically
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from .labels import Labels, generate_labels
-from .settings import DISTILL_DEAL_COUNT, DISTILL_STEP_COUNT, DISTILL_WIDTH, convert_whole_float
+from .settings import (
+    DISTILL_DEAL_COUNT,
+    DISTILL_STEP_COUNT,
+    DISTILL_WIDTH,
+    MAX_DEFAULT_JOBS,
+    convert_whole_float,
+)
 
 with require_extra("train"):
     import torch
@@ -32,9 +39,11 @@ with require_extra("train"):
     from ..networks.cpu_forward import create_cpu_forward
     from ..networks.modules import create_module, get_weights
     from .devices import configure_torch
+    from .gradients import compute_gradient, set_gradient
+    from .launching import start_workers
     from .muon import Muon
-    from .ppo import MASKED_LOGIT
-    from .rollouts import Forward
+    from .process_group import ProcessGroup
+    from .rollouts import MASKED_LOGIT, Forward
 
 __all__ = ["distill_solution"]
 
@@ -67,7 +76,8 @@ def distill_solution(
             whole batches.
         width: The hidden layer width, from 8 to 512.
         seed: With the other arguments, it reproduces the weights on one machine.
-        jobs: joblib's `n_jobs` for solving the deals. It does not affect the result.
+        jobs: joblib's `n_jobs` for solving the deals. Up to four of those processes then train the
+            network, and the weights depend on their number.
         solution: The output of `steal-pile solve`, for rules that `nash` has no table for.
         out: A new or empty directory in which to save the policy, for `load`.
         on_progress: Called with "solving" or "training", and its completed and total work.
@@ -95,7 +105,8 @@ def distill_solution(
             labels = Labels(*map(np.concatenate, zip(*parts, strict=True)))
         else:
             labels = Labels.from_positions(positions)
-        policy = train_on_labels(architecture, labels, step_count, seed, on_training)
+        process_count = min(count_workers(jobs), MAX_DEFAULT_JOBS)
+        policy = train_on_labels(architecture, labels, step_count, seed, on_training, process_count)
         if out:
             save_policy(Path(out, POLICY_FILE_NAME), policy)
     return policy
@@ -107,25 +118,39 @@ def train_on_labels(
     step_count: int,
     seed: int,
     on_progress: ProgressCallback,
+    process_count: int = 1,
 ) -> NetworkPolicy:
     """Train a new network. A label is sampled by its frequency times its regret scale."""
     rng = np.random.default_rng(create_seed_sequence(seed, SeedNamespace.DISTILLATION))
-    batches = _sample_batches(labels.frequencies * labels.regret_scales, rng)
-    update_count = ceil(step_count / _BATCH_SIZE)
-    module = create_module(NetworkPolicy(architecture, architecture.init_weights(rng)))
+    policy = NetworkPolicy(architecture, architecture.init_weights(rng), 1.0, ("nash",))
+    fit = partial(_fit_network, policy, ceil(step_count / _BATCH_SIZE))
+    with start_workers(process_count, fit) as group:
+        return fit(group, _sample_batches(labels, rng), on_progress)
+
+
+def _fit_network(
+    policy: NetworkPolicy,
+    update_count: int,
+    group: ProcessGroup,
+    batches: Iterator[Weights] | None = None,
+    on_progress: ProgressCallback = lambda completed, total: None,
+) -> NetworkPolicy:
+    """Only process 0 has the labels, which are large. It sends each of its `batches` to all."""
+    module = create_module(policy)
     forward = create_cpu_forward(module)  # type: ignore[arg-type]
     optimizer = Muon(module.parameters(), fused=True)
     with configure_torch(torch.device("cpu"), thread_count=1, seed=0), limit_blas_threads():
-        for update, rows in zip(range(update_count), batches, strict=False):
+        for update in range(update_count):
             schedule = min((update + 1) / _WARMUP_UPDATES, 1 - update / update_count)
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * schedule
-            batch = Labels(*(column.take(rows, axis=0) for column in labels))
-            masks = architecture.layout.field(batch.observations, "hand") > 0
-            optimizer.zero_grad()
-            compute_loss(forward, batch, masks).backward()  # type: ignore[no-untyped-call]
+            columns = group.broadcast_arrays(next(batches) if batches else {}).items()
+            batch = Labels(**{name: x[group.rank :: group.size].copy() for name, x in columns})
+            masks = policy.architecture.layout.field(batch.observations, "hand") > 0
+            gradient = compute_gradient(compute_loss(forward, batch, masks), module)
+            set_gradient(module, group.average_tensor(gradient))
             optimizer.step()
             on_progress(update + 1, update_count)
-    return NetworkPolicy(architecture, get_weights(module), 1.0, trained_against=("nash",))
+    return replace(policy, weights=get_weights(module))
 
 
 def compute_loss(forward: Forward, batch: Labels, masks: Array) -> Tensor:
@@ -139,8 +164,10 @@ def compute_loss(forward: Forward, batch: Labels, masks: Array) -> Tensor:
     return (regret + _CROSS_ENTROPY_COEF * cross_entropy + _VALUE_COEF * value_loss).mean()
 
 
-def _sample_batches(weights: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield row indices in proportion to `weights`. Each draw sums them, so it is large."""
+def _sample_batches(labels: Labels, rng: np.random.Generator) -> Iterator[Weights]:
+    """Yield the columns of each batch. Each draw sums all rows' weights, so it is large."""
+    weights = labels.frequencies * labels.regret_scales
     while True:
-        rows = sample_systematically(weights, _BATCH_SIZE * _BATCHES_PER_DRAW, rng)
-        yield from rng.permutation(rows).reshape(_BATCHES_PER_DRAW, _BATCH_SIZE)
+        draw = sample_systematically(weights, _BATCH_SIZE * _BATCHES_PER_DRAW, rng)
+        for rows in rng.permutation(draw).reshape(_BATCHES_PER_DRAW, _BATCH_SIZE):
+            yield {name: column.take(rows, axis=0) for name, column in labels._asdict().items()}

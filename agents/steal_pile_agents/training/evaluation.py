@@ -1,17 +1,52 @@
 """Evaluating policies during a run, on decks that training does not use."""
 
+from functools import partial
 from time import monotonic
 
 import numpy as np
 
+from steal_pile_env import Rules
 from steal_pile_env.utils import Array
 
+from ..loading.loader import CHAMPIONS, load_champion
 from ..networks.policy import NetworkPolicy
+from ..policies.baselines import Greedy
 from ..tournament.match import Entrant, compute_win_shares, create_dealt_games
 from ..utils.intervals import Estimate
 from ..utils.seeds import SeedNamespace, create_seed_sequence
+from .league import League
+from .learning_curve import CurvePoint
+from .run import TrainingState
+from .settings import SELF, Settings
 
 EVALUATION_GAME_COUNT = 2400
+
+
+class CurveEvaluator:
+    """Plays greedy, or without self-play the first opponent, and any champion."""
+
+    def __init__(self, rules: Rules, settings: Settings, league: League) -> None:
+        self.seed, self.partner = settings.seed, league.partner and league.partner.entrant
+        self.opponent: Entrant = "greedy", Greedy(rules)
+        if SELF not in settings.opponent:
+            self.opponent = league.fixed_opponents[0].entrant
+        self.champion = ("champion", load_champion(rules)) if rules in CHAMPIONS else None
+
+    def evaluate(self, policy: NetworkPolicy, state: TrainingState) -> CurvePoint:
+        """Return the point at `state`. The game count is that of the run's earlier points."""
+        name, partner = self.opponent[0], self.partner
+        num_games = (
+            state.curve[-1].games
+            if state.curve
+            else choose_evaluation_game_count(policy, self.opponent, partner)
+        )
+        play = partial(
+            evaluate_policy, policy, num_games=num_games, seed=self.seed, partner=partner
+        )
+        share, champion_share = play(self.opponent), play(self.champion) if self.champion else ()
+        return CurvePoint(
+            state.steps, state.seconds, name, num_games, *share, state.steps, *champion_share
+        )
 
 
 def evaluate_policy(

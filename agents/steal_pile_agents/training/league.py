@@ -15,6 +15,10 @@ class LeagueOpponent:
     policy: Policy
     learner_win_share: float  # exponential moving average, against this opponent
 
+    @property
+    def entrant(self) -> tuple[str, Policy]:
+        return self.name, self.policy
+
     def update_win_share(self, learner_win_share: float) -> None:
         self.learner_win_share += 0.2 * (learner_win_share - self.learner_win_share)
 

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from ..networks.architecture import Weights
-from ..networks.modules import get_weights
+from ..networks.modules import get_weights, set_weights
 from ..networks.policy import NetworkPolicy
 from ..policies.logits import InvalidLogitsError
 from .devices import configure_torch, validate_device
 from .league import League
 from .muon import Muon
+from .process_group import ProcessGroup
 from .settings import Settings
 
 
@@ -26,11 +27,13 @@ class Learner(ABC):
     """A network in training. Between updates, its only state is its weights and its optimizer.
 
     `count_decisions` is called with all seats' number of decisions, before learning from them.
+    The processes of `group` each play a share of the games, and keep the same weights.
     """
 
     module: torch.nn.Module
     optimizer: torch.optim.Optimizer
     is_compiled = False
+    group = ProcessGroup()
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class Learner(ABC):
         self.settings = settings.resolve_defaults(self.rules)
         self.device = validate_device(settings.device)
         self.count_decisions = count_decisions
+        self.on_compile: Callable[[str], None] = lambda function_name: None
         self.optimizer_class = Muon if settings.optimizer == "muon" else torch.optim.Adam
         with configure_torch(self.device, settings.threads, seed=0):
             self._build(initial_policy)
@@ -62,8 +66,10 @@ class Learner(ABC):
         settings, rng = self.settings, np.random.default_rng(seed_sequence)
         learning_rate = settings.learning_rate * (1 - progress)
         ent_coef = (settings.entropy or 0) / settings.entropy_fall**progress
-        with configure_torch(self.device, settings.threads, int(rng.integers(2**62))):
-            decision_count, losses = self._update(rng, learning_rate, ent_coef, global_step)
+        torch_seed = int(rng.integers(2**62)) + self.group.rank
+        with configure_torch(self.device, settings.threads, torch_seed):
+            result = self._update(rng, learning_rate, ent_coef, global_step)
+        decision_count, losses = self._synchronize(result) if self.group.size > 1 else result
         if not np.isfinite(losses["loss"]):
             raise InvalidLogitsError(
                 f"the loss must be finite, got {losses['loss']}: check the network's outputs, or "
@@ -71,6 +77,14 @@ class Learner(ABC):
             )
         schedules = {"learning_rate": learning_rate, "ent_coef": ent_coef}
         return UpdateResult(decision_count, losses | schedules)
+
+    def _synchronize(self, result: UpdateResult) -> UpdateResult:
+        """Return the result of all processes."""
+        # Buffers such as batch statistics differ, and so does the rounding of unlike processors.
+        set_weights(self.module, self.group.broadcast_arrays(get_weights(self.module)))
+        count, *means = self.group.average_values([result.decision_count, *result.losses.values()])
+        losses = dict(zip(result.losses, means, strict=True))
+        return UpdateResult(round(count * self.group.size), losses)
 
     def snapshot_policy(self, **policy_kwargs: Any) -> NetworkPolicy:
         """Return a policy with a copy of the current weights."""

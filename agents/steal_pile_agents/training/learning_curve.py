@@ -1,6 +1,7 @@
 """The learning curve, evaluated at the same step counts in every run."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -23,6 +24,9 @@ class CurvePoint(msgspec.Struct, frozen=True):
     low: float
     high: float
     learned_from: int | None = None  # the actual step count; None in format 1, where it is `steps`
+    champion_win_share: float | None = None  # with its interval, if the rules have a champion
+    champion_low: float | None = None
+    champion_high: float | None = None
 
 
 def get_due_steps(last_evaluated_step: int, global_step: int, step_budget: int | None) -> list[int]:
@@ -35,16 +39,26 @@ def get_due_steps(last_evaluated_step: int, global_step: int, step_budget: int |
 
 def plot_learning_curve(path: Path, curve: tuple[CurvePoint, ...], rules: Rules) -> None:
     figure, axes = create_figure(6.4, 3.6)
-    steps = [point.steps for point in curve]
     last_point = curve[-1]
-    axes.fill_between(
-        steps, [point.low for point in curve], [point.high for point in curve], alpha=0.25
-    )
-    axes.plot(steps, [point.win_share for point in curve], marker=".")
+    lines: dict[str, list[Any]] = {
+        last_point.against: [(x.steps, x.win_share, x.low, x.high) for x in curve]
+    }
+    lines["champion"] = lines.get("champion") or [
+        (x.steps, x.champion_win_share, x.champion_low, x.champion_high)
+        for x in curve
+        if x.champion_win_share is not None
+    ]
+    for opponent, points in lines.items():
+        if points:
+            steps, win_shares, lows, highs = zip(*points, strict=True)
+            axes.fill_between(steps, lows, highs, alpha=0.25)
+            label = f"against {format_plot_label(opponent, 30)}"
+            axes.plot(steps, win_shares, marker=".", label=label)
+    for text in axes.legend(loc="lower right").get_texts():
+        text.set_parse_math(False)
     axes.axhline(rules.baseline_win_share, color="gray", linestyle=":")
     axes.set_xscale("symlog", linthresh=100_000, linscale=0.5)
-    opponent_label = format_plot_label(last_point.against, 30)
-    axes.set_ylabel(f"win share against {opponent_label}", parse_math=False)
+    axes.set_ylabel("win share")
     axes.set_xlabel("decisions learned from")
     axes.set_title(
         f"{rules.num_players} players, {last_point.seconds:.0f} s of training; "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .rollouts import Forward, RolloutBatch, is_decision
+from .rollouts import MASKED_LOGIT, Forward, RolloutBatch, is_decision
 
 METRIC_NAMES = (  # as in Stable-Baselines3
     "loss",
@@ -17,7 +17,6 @@ METRIC_NAMES = (  # as in Stable-Baselines3
     "explained_variance",
 )
 MAX_GRAD_NORM = 0.5
-MASKED_LOGIT = -1e8  # finite, so that an illegal action's entropy term is 0 and not NaN
 
 
 class Coefficients(NamedTuple):

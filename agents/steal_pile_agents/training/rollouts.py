@@ -1,6 +1,7 @@
 """Playing games on a device, and turning the learner's moves into a batch for PPO."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,16 @@ import torch
 from torch import Tensor
 
 from steal_pile_env import Policy, Rules
+from steal_pile_env.game import layout_of
 from steal_pile_env.policy import bind_policy
 from steal_pile_env.rollouts import copy_policy
 
+from ..networks.torch_backend import TensorFeatures
+from ..policies.baselines import Random
 from ..policies.errors import LegalActionWrapper
 from .device_games import DeviceGames
+
+MASKED_LOGIT = -1e8  # finite, so that an illegal action's entropy term is 0 and not NaN
 
 type Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps int8 observations (games, size) to logits (games, ranks) and values (games,)."""
@@ -20,6 +26,14 @@ type Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 type Actor = NetworkActor | HostActor
 """Plays one seat of a batch. Returns the actions, and may add log-probabilities and values."""
+
+
+class Assignment(NamedTuple):
+    """The games of a batch in which `actor` plays some seat."""
+
+    actor: Actor
+    game_indices: Tensor | None  # None selects all
+    is_learner: bool
 
 
 class RolloutBatch(NamedTuple):
@@ -33,7 +47,7 @@ class RolloutBatch(NamedTuple):
     returns: Tensor
 
     def take(self, indices: Tensor) -> RolloutBatch:
-        return RolloutBatch(*(x.gather(-1, indices.expand(*x.shape[:-1], -1)) for x in self))
+        return RolloutBatch(*(select_games(x, indices) for x in self))
 
 
 class NetworkActor:
@@ -68,6 +82,13 @@ class HostActor:
         return (torch.from_numpy(actions.astype(np.int64)).to(masks.device),)
 
 
+def compute_baseline_logits(policy: Random, observations: Tensor) -> tuple[Tensor, Tensor]:
+    """Return logits that are uniform over the best actions of `policy`, and values of zero."""
+    features = TensorFeatures(layout_of(policy.rules, "summary"), observations, torch.float32)
+    scores = torch.as_tensor(policy.score_legal_actions(features))
+    return (scores < scores.amax(dim=0)).T * MASKED_LOGIT, torch.zeros_like(scores[0])
+
+
 def sample_actions(
     forward: Forward, temperature: Tensor, observations: Tensor, masks: Tensor, uniforms: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -98,32 +119,53 @@ def _find_last_rank(masks: Tensor) -> Tensor:
 
 @torch.no_grad()
 def play_games(
-    games: DeviceGames,
-    actors: Sequence[Actor],
-    learner_seats: Sequence[int],
-    reward: str,
-    gae_lambda: float,
+    games: DeviceGames, seats: Sequence[Sequence[Assignment]], reward: str, gae_lambda: float
 ) -> tuple[RolloutBatch, Tensor]:
-    """Play to the end. Return the moves of `learner_seats`, and all seats' count of decisions.
+    """Play to the end. Return the learner's moves, and all seats' count of decisions.
 
     The batch omits the turns with one card in hand. It has the other forced moves, since its shape
     must not depend on the cards.
     """
-    moves: dict[int, list[tuple[Tensor, ...]]] = {seat: [] for seat in learner_seats}
+    moves: list[list[tuple[Tensor, ...]]] = [[] for _ in seats]
     all_masks = []
     for turn, seat in enumerate(games.rules.turn_order[:-1]):
-        observations, masks = games.observe(actors[seat].observation_type)
-        all_masks.append(masks.T)
-        actions, *extras = actors[seat](turn, observations, masks)
-        if extras and seat in moves:
-            cumulative_reward = torch.zeros_like(actions, dtype=torch.float32)
-            if reward == "cards":  # a "win" return is 0 before the end
-                cumulative_reward = games.compute_returns(reward)[:, seat]
-            moves[seat].append((observations.T, masks.T, actions, *extras, cumulative_reward))
-        games.step(actions)
+        observe, choices = cache(games.observe), []
+        for actor, indices, is_learner in seats[seat]:
+            select = partial(select_games, game_indices=indices)
+            observations, masks = (select(x.T) for x in observe(actor.observation_type))
+            actions, *extras = actor(turn, observations.T, masks.T)
+            all_masks.append(masks)
+            choices.append(actions)
+            if extras and is_learner:
+                cumulative_reward = torch.zeros_like(actions, dtype=torch.float32)
+                if reward == "cards":  # a "win" return is 0 before the end
+                    cumulative_reward = select(games.compute_returns(reward)[:, seat])
+                moves[seat].append((observations, masks, actions, *extras, cumulative_reward))
+        games.step(_merge_actions(choices, seats[seat]))
     returns = games.compute_returns(reward)
-    batches = [_build_batch(moves[seat], returns[:, seat], gae_lambda) for seat in moves]
-    return concatenate_batches(batches), is_decision(torch.cat(all_masks, dim=1)).sum()
+    batches = [
+        _build_batch(moves[seat], select_games(returns[:, seat], indices), gae_lambda)
+        for seat, assignments in enumerate(seats)
+        for _, indices, is_learner in assignments
+        if is_learner
+    ]
+    batch = RolloutBatch(*(torch.cat(x, dim=-1) for x in zip(*batches, strict=True)))
+    return batch, is_decision(torch.cat(all_masks, dim=1)).sum()
+
+
+def select_games(values: Tensor, game_indices: Tensor | None) -> Tensor:
+    """Return the `game_indices` of the last axis of `values`."""
+    if game_indices is None:
+        return values
+    return values.gather(-1, game_indices.expand(*values.shape[:-1], -1))
+
+
+def _merge_actions(choices: list[Tensor], assignments: Sequence[Assignment]) -> Tensor:
+    """Return the actions that one seat's actors chose, in the order of the games."""
+    if not (indices := [x.game_indices for x in assignments if x.game_indices is not None]):
+        return choices[0]
+    actions = torch.cat(choices)
+    return actions.scatter(0, torch.cat(indices), actions)
 
 
 def _build_batch(
@@ -139,12 +181,6 @@ def _build_batch(
 def is_decision(masks: Tensor) -> Tensor:
     """Return where `masks` (ranks, ...) has more than one legal action."""
     return masks.sum(dim=0, dtype=torch.int8) > 1
-
-
-def concatenate_batches(batches: list[RolloutBatch]) -> RolloutBatch:
-    if len(batches) == 1:
-        return batches[0]
-    return RolloutBatch(*(torch.cat(x, dim=-1) for x in zip(*batches, strict=True)))
 
 
 def compute_lambda_returns(

@@ -35,12 +35,12 @@ from .settings import Settings
 
 __all__ = ["Run"]
 
-SETTINGS_VERSION = 4  # adds partner
+SETTINGS_VERSION = 4  # adds partner and jobs
 CHECKPOINT_VERSION = 3  # since version 3, a fingerprint covers all of an opponent's settings
 RUNS_DIRECTORY = Path("runs")
 _RESUME_REMEDY = "add --resume to continue that run, or pass a new or empty directory as --out"
 _SETTING_NAMES = {setting.name for setting in fields(Settings)}
-_OVERRIDABLE_SETTINGS = "minutes", "steps", "device", "compile", "threads", "keep"
+_OVERRIDABLE_SETTINGS = "minutes", "steps", "device", "compile", "threads", "jobs", "keep"
 _VERSION_1_DEFAULTS = {
     "pool_share": 0.5,
     "entropy_fall": 1,
@@ -117,7 +117,7 @@ class Run:
         Args:
             directory: The run's directory. None selects the latest run under `runs/`.
             **overrides: `Settings` fields or rule options. Only `minutes`, `steps`, `device`,
-                `compile`, `threads` and `keep` can change. A new budget is the run's total.
+                `compile`, `threads`, `jobs` and `keep` can change. A new budget is the run's total.
                 If the run's `network`, `opponent` or `partner` is user code, pass it again, because
                 a stored name is never imported. Their files may have moved.
 

@@ -1,6 +1,7 @@
 """The hyperparameters and budget of a training run."""
 
 from dataclasses import dataclass, field, fields, replace
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from steal_pile_env.utils import validate_float, validate_option
 
 from ..networks.architecture import ARCHITECTURE_NAMES, WIDTH_RANGE
 from ..utils.imports import ImportSpec, format_import_name
+from ..utils.parallel import count_workers
 from ..utils.seeds import SEED_RANGE
 
 __all__ = ["Settings"]
 
 DISTILL_DEAL_COUNT, DISTILL_STEP_COUNT, DISTILL_WIDTH = 12_000, 30_000_000, 64  # of `distill`
 SELF = "self"
+MAX_DEFAULT_JOBS = 4  # A smaller share of a default batch would be mostly overhead.
 _MAX_BATCH_ACTIVATIONS = 2**24  # batch_size * width; a gradient step then uses about 4 GB
 _MAX_MOVES_PER_GAME = 52
 _DEFAULT_ENV_COUNT = 1024
@@ -23,6 +26,7 @@ _DEFAULT_BATCH_SIZE = 5000
 _BATCH_GROWTH_START_STEP = 12_000_000
 _MAX_BATCH_GROWTH = 6
 _MAX_ACCELERATOR_GROWTH = 32
+_DEVICE_PLAYERS = SELF, "random", "greedy", "counting", "champion"
 _MIN_STEPS_PER_GROWTH = 5_000_000  # so that a run has at least about 140 updates
 
 
@@ -63,7 +67,7 @@ class Settings:
         envs: The number of games per update. By default 1,024, and it grows as `batch_size` does.
         batch_size: The minibatch size in moves. By default 5,000. Unless it or `envs` is set,
             both grow in proportion to the step count from 12 million steps, up to sixfold.
-            On an accelerator they are instead up to 32 times as large throughout.
+            On an accelerator they are instead up to 32 times as large for each process.
         epochs: The number of passes over each update's rollouts.
         device: The torch device, such as "cuda", on which the games and the updates run.
         threads: The number of torch threads. The trained weights depend on it.
@@ -81,6 +85,8 @@ class Settings:
         compile: Whether "self-play-ppo" uses `torch.compile`: "on", "off", or "auto" for CUDA only.
         partner: A fixed policy, by name or path, that plays the other seat of the learner's team.
             By default, the learner plays both.
+        jobs: The number of processes that share each update's games and minibatches, or -1 for one
+            per core. The trained weights depend on it. By default 1 in Python.
 
     Raises:
         ValueError: If a value is invalid, both `minutes` and `steps` are set, `exploiters` is set
@@ -117,8 +123,11 @@ class Settings:
     vf_coef: float = _create_field(3.0, bounds=(0, 100))
     compile: str = _create_field("auto", ("auto", "on", "off"))
     partner: str | None = None
+    jobs: int = _create_field(1, range(1, 257))
 
     def __post_init__(self) -> None:
+        if self.jobs == -1:
+            self._set_field("jobs", count_workers(-1))
         for setting in fields(self):
             name, value = setting.name, getattr(self, setting.name)
             allowed, bounds = setting.metadata.get("allowed"), setting.metadata.get("bounds")
@@ -154,6 +163,10 @@ class Settings:
                 f"exploiters={self.exploiters} requires 'self' in opponent and pool_share > 0, got "
                 f"opponent={self.opponent}, pool_share={self.pool_fraction}"
             )
+        if self.jobs > 1 and self.algorithm == "maskable-ppo":
+            raise ValueError(
+                f"algorithm='maskable-ppo' runs in one process, got jobs={self.jobs}: omit jobs"
+            )
         num_games, batch_size = self.get_batch_sizes(_MAX_BATCH_GROWTH * _BATCH_GROWTH_START_STEP)
         max_batch_size = min(batch_size, num_games * _MAX_MOVES_PER_GAME)
         if max_batch_size * self.width > _MAX_BATCH_ACTIVATIONS:
@@ -167,6 +180,10 @@ class Settings:
     def pool_fraction(self) -> float:
         """`pool_share`, or its default if it is None."""
         return 0.5 * bool(self.exploiters) if self.pool_share is None else self.pool_share
+
+    @property
+    def uses_cpu(self) -> bool:
+        return self.device.strip().lower().partition(":")[0] == "cpu"
 
     @property
     def player_names(self) -> tuple[str, ...]:
@@ -197,26 +214,29 @@ class Settings:
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     def get_batch_sizes(self, global_step: int) -> tuple[int, int]:
-        """Return the games per update and the minibatch size after `global_step` decisions.
+        """Return one process's games per update and minibatch size, after `global_step` decisions.
 
         The defaults grow, because the gradient's signal-to-noise ratio falls late in training.
         """
         growth = min(max(global_step / _BATCH_GROWTH_START_STEP, 1), _MAX_BATCH_GROWTH)
-        if self.device.strip().lower().partition(":")[0] != "cpu":
+        if not self.uses_cpu:
             growth = self._get_accelerator_growth()
         if self.envs or self.batch_size or self.algorithm == "maskable-ppo":
             growth = 1
         num_games = self.envs or int(_DEFAULT_ENV_COUNT * growth)
-        return num_games, self.batch_size or int(_DEFAULT_BATCH_SIZE * growth)
+        batch_size = self.batch_size or int(_DEFAULT_BATCH_SIZE * growth)
+        return ceil(num_games / self.jobs), max(2, batch_size // self.jobs)
 
-    def _get_accelerator_growth(self) -> int:
+    def _get_accelerator_growth(self) -> float:
         """Return a constant factor, so that the shapes are compiled once."""
-        # A named opponent may run on the host, and a user's network may need much more memory.
-        is_builtin_self_play = self.opponent == (SELF,) and not (self.user_module or self.partner)
-        limits = (
-            _MAX_ACCELERATOR_GROWTH if is_builtin_self_play else 4,
-            _MAX_BATCH_ACTIVATIONS // (_DEFAULT_BATCH_SIZE * self.width),
-            self.steps // _MIN_STEPS_PER_GROWTH if self.steps else _MAX_ACCELERATOR_GROWTH,
+        # Any other opponent may run on the host, and a user's network may need much more memory.
+        is_builtin = not self.user_module and all(
+            name.strip().lower().removesuffix(":") in _DEVICE_PLAYERS for name in self.player_names
+        )
+        limits = (  # for all processes together
+            self.jobs * (_MAX_ACCELERATOR_GROWTH if is_builtin else 4),
+            self.jobs * (_MAX_BATCH_ACTIVATIONS // (_DEFAULT_BATCH_SIZE * self.width)),
+            self.steps // _MIN_STEPS_PER_GROWTH if self.steps else inf,
         )
         return max(1, min(limits))
 

@@ -1,6 +1,7 @@
 """The training loop, with its checkpoints, evaluations, logs and callback."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -12,14 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from steal_pile_env.utils import require_extra
 
-from ..networks.architecture import Weights
 from ..networks.policy import NetworkPolicy
 from ..networks.serialization import check_weights, save_policy
-from ..policies.baselines import Greedy
 from ..policies.logits import InvalidLogitsError
 from ..tournament.match import Entrant
-from .evaluation import choose_evaluation_game_count, evaluate_policy, select_best_policy
-from .league import LeagueOpponent
+from ..utils.torchrun import get_torchrun_size
+from .evaluation import CurveEvaluator, select_best_policy
 from .learning_curve import CurvePoint, get_due_steps, plot_learning_curve
 from .run import CHECKPOINT_VERSION, Run, TrainingState
 from .settings import SELF
@@ -28,6 +27,10 @@ with require_extra("train"):
     from torch.utils.tensorboard import SummaryWriter
 
     from . import factories
+    from .checkpoints import Checkpoint, get_opponent_weights
+    from .launching import join_torchrun
+    from .process_group import ProcessGroup
+    from .replicas import send_checkpoint, start_replicas, train_replica
     from .schedule import UpdateSchedule, compile_ahead
 
 __all__ = ["TrainingUpdate", "train"]
@@ -41,7 +44,7 @@ class TrainingUpdate:
 
     updates: int
     steps: int  # decisions trained on
-    seconds: float  # of training, without compilation
+    seconds: float  # of training, without compilation and evaluation
     progress: float  # the fraction of the budget that is used
     losses: dict[str, float]  # of this update, as under `train/` in TensorBoard
     is_exploiter: bool  # whether `losses` are an exploiter's, and not the learner's
@@ -51,7 +54,10 @@ class TrainingUpdate:
 
 
 def train(
-    run: Run, callback: Callable[[TrainingUpdate], bool | None] | None = None
+    run: Run,
+    callback: Callable[[TrainingUpdate], bool | None] | None = None,
+    *,
+    on_status: Callable[[str], None] = lambda text: None,
 ) -> NetworkPolicy:
     """Train with PPO until the budget of `run` is used, and save the results in its directory.
 
@@ -61,11 +67,12 @@ def train(
     Args:
         run: The result of `Run.new` or `Run.resume`.
         callback: Called after each update. If it returns a false value other than None, training
-            stops and is saved, and `Run.resume` can continue it.
+            stops and is saved, and `Run.resume` can continue it. Only process 0 calls it.
+        on_status: Called before the first update, with the name of each slow stage of start-up.
 
     Returns:
         The policy saved at `run.policy_path`: the final network, unless a snapshot in the opponent
-        pool is significantly better.
+        pool is significantly better. The other processes of `torchrun` return the final network.
 
     Raises:
         ValueError: If every move is forced under `run.rules`, the network, opponents or device are
@@ -73,6 +80,7 @@ def train(
         TypeError: If `callback` is not callable.
         FileExistsError: If another run is using the directory, or a new run's is not empty.
         FileNotFoundError: If a resumed run has a policy file but no checkpoint.
+        ChildProcessError: If another process of the run fails or is killed.
         EntrantError: If an opponent raises an exception.
         IllegalActionError: If an opponent returns an illegal action.
     """
@@ -84,8 +92,17 @@ def train(
             f"hand_size={run.rules.hand_size} and {run.rules.moves_per_player} move(s) per player: "
             "increase hand_size or num_ranks"
         )
-    with run.lock_directory(), threadpool_limits(1):
-        return _Trainer(run).train(callback or (lambda update: None))
+    with ExitStack() as stack:
+        is_torchrun = run.settings.jobs > 1 and get_torchrun_size(run.settings.jobs)
+        group = stack.enter_context(join_torchrun()) if is_torchrun else None
+        if group and group.rank:
+            return train_replica(group, run.settings.network, run.policies)
+        stack.enter_context(run.lock_directory())
+        stack.enter_context(threadpool_limits(1))
+        trainer = _Trainer(run)
+        on_status("starting the processes")
+        group = group or stack.enter_context(start_replicas(trainer.settings, trainer.league))
+        return trainer.train(group, callback or (lambda update: None), on_status)
 
 
 class _Trainer:
@@ -94,11 +111,7 @@ class _Trainer:
         self.rules = run.rules
         self.settings = run.settings
         self.league = factories.create_league(self.rules, self.settings, run.policies)
-        self.partner = (player.name, player.policy) if (player := self.league.partner) else None
-        self.evaluation_opponent: Entrant = "greedy", Greedy(self.rules)
-        if SELF not in self.settings.opponent:
-            first_opponent = self.league.fixed_opponents[0]
-            self.evaluation_opponent = first_opponent.name, first_opponent.policy
+        self.evaluator = CurveEvaluator(self.rules, self.settings, self.league)
         fingerprints = factories.compute_opponent_fingerprints(
             self.league, self.settings, CHECKPOINT_VERSION
         )
@@ -110,10 +123,16 @@ class _Trainer:
             structs.replace(state, version=CHECKPOINT_VERSION, opponents=fingerprints)
         )
 
-    def train(self, callback: Callable[[TrainingUpdate], bool | None]) -> NetworkPolicy:
+    def train(
+        self,
+        group: ProcessGroup,
+        callback: Callable[[TrainingUpdate], bool | None],
+        on_status: Callable[[str], None],
+    ) -> NetworkPolicy:
         self.run.save_settings()
-        if self.learner.is_compiled and self._compute_progress() < 1:
-            compile_ahead(self.learner, self.state.steps)
+        send_checkpoint(group, self.settings, self._checkpoint[0])
+        compile_ahead(self.learner, self.state, lambda name: on_status(f"compiling {name}"))
+        self.learner.group = group
         writer: Any = SummaryWriter(
             str(self.run.directory / "tensorboard"), purge_step=self.state.steps + 1
         )
@@ -143,42 +162,20 @@ class _Trainer:
         )
 
     def _restore_state(self) -> TrainingState:
-        state, tensors = self.run.load_checkpoint()
-        architecture = factories.restore_architecture(self.run, state, self.league)
-        weights = _extract_tensor_group(tensors, "learner")
-        check_weights(self.run.checkpoint_path, architecture, weights)
-        self.learner = factories.create_learner(
-            NetworkPolicy(architecture, weights), self.league, self.settings
-        )
-        self.learner.load_optimizer_state(_extract_tensor_group(tensors, "optimizer"))
-        for opponent, win_share in zip(self.league.fixed_opponents, state.fixed, strict=True):
-            opponent.learner_win_share = win_share
-        for name, win_share in state.pool:
-            weights = _extract_tensor_group(tensors, name)
-            policy = NetworkPolicy(architecture, weights, temperature=1.0)
-            self.league.pool.append(LeagueOpponent(name, policy, win_share))
-        return state
+        checkpoint = Checkpoint(*self.run.load_checkpoint())
+        architecture = factories.restore_architecture(self.run, checkpoint.state, self.league)
+        check_weights(self.run.checkpoint_path, architecture, checkpoint.get_group("learner"))
+        self.learner = checkpoint.restore_learner(architecture, self.league, self.settings)
+        return checkpoint.state
 
     def _commit_state(self, state: TrainingState) -> None:
         """Set `self.state`, and copy a consistent checkpoint in case an update is interrupted."""
-        league = self.league
+        checkpoint = Checkpoint.from_learner(self.learner, state)
         policy = self.learner.snapshot_policy(trained_against=state.trained_against)
-        groups = {"learner": policy.weights, "optimizer": self.learner.get_optimizer_state()}
-        groups |= {opponent.name: _get_opponent_weights(opponent) for opponent in league.pool}
-        tensors = {
-            f"{group_name}/{name}": tensor
-            for group_name, group in groups.items()
-            for name, tensor in group.items()
-        }
-        self.state = structs.replace(
-            state,
-            pool=tuple((opponent.name, opponent.learner_win_share) for opponent in league.pool),
-            fixed=tuple(opponent.learner_win_share for opponent in league.fixed_opponents),
-        )
-        self._checkpoint = self.state, tensors, policy
+        self.state, self._checkpoint = checkpoint.state, (checkpoint, policy)
 
     def _save_outputs(self, writer: Any, include_plot: bool = False) -> None:
-        state, tensors, policy = self._checkpoint
+        (state, tensors), policy = self._checkpoint
         self.run.save_checkpoint(state, tensors)
         save_policy(self.run.policy_path, policy)
         interval = float(np.clip(self.state.seconds / 20, *_SAVE_INTERVAL_BOUNDS))
@@ -195,9 +192,10 @@ class _Trainer:
         schedule = UpdateSchedule(
             self.learner, self._compute_progress, state.updates, state.steps, state.exploiters
         )
+        self.learner.group.wait_for_all()
+        self._start_time = monotonic() - state.seconds
         self._evaluate_if_due(writer)
         self._save_outputs(writer)
-        self._start_time = monotonic() - state.seconds  # the evaluation may have compiled kernels
         for losses, is_exploiter in schedule:
             previous = self.state
             self._read_counters(schedule)
@@ -213,7 +211,7 @@ class _Trainer:
             writer.add_scalar("time/steps_per_second", rate, state.steps)
             if state.seconds >= self._next_save_seconds:
                 self._save_outputs(writer)
-            policy = self._checkpoint[2]
+            policy = self._checkpoint[1]
             update = TrainingUpdate(
                 state.updates,
                 state.steps,
@@ -226,6 +224,7 @@ class _Trainer:
                 policy=replace(policy, weights=deepcopy(policy.weights)),
             )
             if (result := callback(update)) is not None and not result:
+                schedule.stop()
                 return
         self._commit_state(structs.replace(self.state, exploiters=schedule.exploiters))
         self._evaluate_if_due(writer)  # if the budget ended with an exploiter
@@ -241,59 +240,38 @@ class _Trainer:
 
     def _evaluate_if_due(self, writer: Any) -> None:
         """Extend the learning curve. Evaluation has separate seeds and does not affect weights."""
-        state, _, policy = self._checkpoint
-        last_point = state.curve[-1] if state.curve else None
-        last_evaluated_step = last_point.steps if last_point else -1
+        (state, _), policy = self._checkpoint
+        last_evaluated_step = state.curve[-1].steps if state.curve else -1
         due_steps = get_due_steps(last_evaluated_step, state.steps, self.settings.steps)
         if not due_steps:
             return
-        opponent = self.evaluation_opponent
-        num_games = (
-            last_point.games
-            if last_point
-            else choose_evaluation_game_count(policy, opponent, self.partner)
-        )
-        win_share = evaluate_policy(policy, opponent, num_games, self.settings.seed, self.partner)
-        writer.add_scalar("eval/win_share", win_share.value, state.steps)
+        evaluation_start = monotonic()
+        point = self.evaluator.evaluate(policy, state)
+        self._start_time += monotonic() - evaluation_start  # The budget is for training alone.
+        writer.add_scalar("eval/win_share", point.win_share, state.steps)
+        if point.champion_win_share is not None:
+            writer.add_scalar("eval/champion_win_share", point.champion_win_share, state.steps)
         if self.settings.keep:
             for step in due_steps:
                 save_policy(self.run.get_policy_path(step), policy)
-        points = (
-            CurvePoint(step, state.seconds, opponent[0], num_games, *win_share, state.steps)
-            for step in due_steps
-        )
+        points = (structs.replace(point, steps=step) for step in due_steps)
         self._commit_state(structs.replace(state, curve=(*state.curve, *points)))
 
     def _select_final_policy(self) -> NetworkPolicy:
         """Return the latest policy, unless one of every fourth snapshot is significantly better."""
-        _, _, latest_policy = self._checkpoint
+        _, latest_policy = self._checkpoint
         snapshots = [member for member in self.league.pool if member.name.startswith("snapshot")]
         candidates = [latest_policy]
         candidates += [
-            replace(latest_policy, weights=_get_opponent_weights(snapshot))
+            replace(latest_policy, weights=get_opponent_weights(snapshot))
             for snapshot in snapshots[::-4]
         ]
         weighted_opponents: list[tuple[Entrant, float]] = [((SELF, latest_policy), 1.0)]
         weighted_opponents += [
-            ((opponent.name, opponent.policy), self.settings.fixed_share)
+            (opponent.entrant, self.settings.fixed_share)
             for opponent in self.league.fixed_opponents
         ]
         num_decks = int(np.clip(self.state.steps // 2000, 30, 20_000))
         return select_best_policy(
-            candidates, weighted_opponents, num_decks, self.settings.seed, self.partner
+            candidates, weighted_opponents, num_decks, self.settings.seed, self.evaluator.partner
         )
-
-
-def _get_opponent_weights(opponent: LeagueOpponent) -> Weights:
-    assert isinstance(opponent.policy, NetworkPolicy)
-    return opponent.policy.weights
-
-
-def _extract_tensor_group(tensors: Weights, group_name: str) -> Weights:
-    """Return the tensors named "`group_name`/...", without that prefix."""
-    prefix = f"{group_name}/"
-    return {
-        name.removeprefix(prefix): tensor
-        for name, tensor in tensors.items()
-        if name.startswith(prefix)
-    }

@@ -34,15 +34,8 @@ def map_parallel[Task, Result](
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
-    worker_count = count_workers(num_jobs)
-    try:
-        if worker_count > 1:
-            _serialize(function)
-    except (TypeError, PicklingError) as error:
-        raise ValueError(
-            f"a policy or learner cannot be sent to worker processes ({error}): use jobs=1, or "
-            "pass it as module:attribute so that each worker imports it"
-        ) from error
+    if (worker_count := count_workers(num_jobs)) > 1:
+        serialize_for_workers(function)
     calls = map(delayed(partial(_run_task, function)), tasks)
     if get_active_backend()[0].supports_return_generator:
         results = Parallel(num_jobs, return_as="generator")(calls)
@@ -88,7 +81,7 @@ class PickledByValue[Value]:
         return self.value(*args)  # type: ignore[operator]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deserialize, (_serialize(self.value),)
+        return _deserialize, (serialize_for_workers(self.value),)
 
     def reseed_generators(self, seed_sequence: np.random.SeedSequence) -> None:
         """In a worker, seed the global generators and those that `value` reaches.
@@ -107,7 +100,7 @@ class PickledByValue[Value]:
                 getattr(generator, "manual_seed", generator.seed)(seed)
 
 
-def _serialize(value: object) -> bytes:
+def serialize_for_workers(value: object) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -119,7 +112,13 @@ def _serialize(value: object) -> bytes:
                 item.__annotations__ = get_annotations(item, format=Format.STRING)
                 return super().reducer_override(item)
 
-    Pickler(buffer := BytesIO()).dump(value)
+    try:
+        Pickler(buffer := BytesIO()).dump(value)
+    except (TypeError, PicklingError) as error:
+        raise ValueError(
+            f"a policy or learner cannot be sent to worker processes ({error}): use jobs=1, or "
+            "pass it as module:attribute so that each worker imports it"
+        ) from error
     return buffer.getvalue()
 
 
