@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from steal_pile_agents import Oracle, exploitability, load
-from steal_pile_agents.training.distillation import distill_solution
+from steal_pile_agents.networks.architecture import BuiltinArchitecture
+from steal_pile_agents.training.distillation import distill_solution, train_on_labels
 from steal_pile_agents.training.labels import Labels, generate_labels
 from steal_pile_env import Games, Layout, Rules, random_policy, trajectories
 from steal_pile_env.sampling import get_turns
