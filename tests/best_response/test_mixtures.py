@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from helpers import create_untrained_policy, first_legal_policy, format_rules_id
+from helpers import create_untrained_policy, first_legal_policy, format_rules_id, mark_slow
 from sequence_form import SequenceForm
 from steal_pile_agents import arena, compute_best_response, exploitability, load, mix_policies
 from steal_pile_agents.best_response import histories
@@ -59,7 +59,11 @@ class HistoryReader:
         return self.policy.probabilities(extract_summary(self.policy.rules, history), mask)
 
 
-@pytest.mark.parametrize("rules", [RULES, Rules(2, 3, 4, 0, "one", "add")], ids=format_rules_id)
+@pytest.mark.parametrize(
+    "rules",
+    mark_slow([RULES, Rules(2, 3, 4, 0, "one", "add")], lambda x: x == RULES),
+    ids=format_rules_id,
+)
 def test_per_deal_mixture_has_the_same_value_in_both_algorithms(rules):
     counting, others = load("counting", rules), ["greedy", "nash", "best_response:opponent=greedy"]
     merged, unmerged = (

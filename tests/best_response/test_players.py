@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import HOUSE_RULES, create_untrained_policy, first_legal_policy, format_rules_id
+from helpers import (
+    HOUSE_RULES,
+    create_untrained_policy,
+    first_legal_policy,
+    format_rules_id,
+    mark_slow,
+)
 from sequence_form import SequenceForm
 from steal_pile_agents import arena, compute_best_response, exploitability, load, mix_policies
 from steal_pile_agents.networks.policy import NetworkPolicy
@@ -54,7 +60,11 @@ def test_response_to_a_symmetric_policy_attains_the_independent_value(rules):
     assert_independent_values(compute_best_response(policy, rules), game, plans)
 
 
-@pytest.mark.parametrize("rules", [THREE_PLAYERS, SMALL_GAMES[-1]], ids=format_rules_id)
+@pytest.mark.parametrize(
+    "rules",
+    mark_slow([THREE_PLAYERS, SMALL_GAMES[-1]], lambda x: x.num_players == 4),
+    ids=format_rules_id,
+)
 @pytest.mark.parametrize("observation", ["summary", "history"])
 def test_each_seat_may_have_its_own_policy(rules, observation):
     policies = [create_network(rules, "mlp", observation), load("greedy", rules)]
@@ -73,18 +83,18 @@ def test_each_seat_samples_its_own_member_of_a_per_game_mixture():
 
 
 def test_per_deal_mixtures_of_different_sizes_agree_with_the_history_walker():
-    rules = THREE_PLAYERS
+    rules = Rules(3, 3, 2, 0, leftovers="last_capturer")
     policies = [mix_policies(["greedy", "counting"], [2, 1], "deal", rules=rules), "greedy"]
-    network = create_network(rules, "ranks")
+    counting = load("counting", rules)
 
     def read_history(history, mask, rng):
-        return network(extract_summary(rules, history), mask, rng)
+        return counting(extract_summary(rules, history), mask, rng)
 
     read_history.observation = "history"
-    read_history.probabilities = lambda x, mask: network.probabilities(
+    read_history.probabilities = lambda x, mask: counting.probabilities(
         extract_summary(rules, x), mask
     )
-    merged, walked = (exploitability([*policies, x], rules) for x in (network, read_history))
+    merged, walked = (exploitability([*policies, x], rules) for x in (counting, read_history))
     assert merged.symmetric and not walked.symmetric
     assert merged.share_by_seat == pytest.approx(walked.share_by_seat, abs=1e-6)
     assert merged.nash_conv == pytest.approx(walked.nash_conv, abs=1e-6)

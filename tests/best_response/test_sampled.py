@@ -7,7 +7,7 @@ import pyspiel
 import pytest
 from open_spiel.python.algorithms.exploitability import nash_conv
 
-from helpers import create_untrained_policy, first_legal_policy
+from helpers import create_untrained_policy, first_legal_policy, mark_slow
 from steal_pile_agents import (
     arena,
     compute_best_response,
@@ -83,7 +83,7 @@ def test_estimate_contains_the_exact_share_in_a_game_of_one_deal(kind):
     assert estimate.half_width < 0.01
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", mark_slow(KINDS, lambda x: x in ("summary", "visible")))
 def test_estimate_is_a_close_lower_bound_in_a_game_of_several_deals(kind):
     policy = create_policy(kind, THREE_DEALS)
     estimate = estimate_exploitability(policy, THREE_DEALS, games=2000)
