@@ -26,7 +26,8 @@ class CurveEvaluator:
     """Plays greedy, or without self-play the first opponent, and any champion."""
 
     def __init__(self, rules: Rules, settings: Settings, league: League) -> None:
-        self.seed, self.partner = settings.seed, league.partner and league.partner.entrant
+        self.seed = settings.seed
+        self.partner = league.partner.entrant if league.partner else None
         self.opponent: Entrant = "greedy", Greedy(rules)
         if SELF not in settings.opponent:
             self.opponent = league.fixed_opponents[0].entrant

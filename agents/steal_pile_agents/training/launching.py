@@ -14,11 +14,12 @@ from threading import Thread
 from time import sleep
 from typing import Any
 
-from torch import distributed
+import torch
 
 from ..utils.parallel import serialize_for_workers
 from .process_group import ERROR_KEY, ProcessGroup, create_failure
 
+distributed: Any = torch.distributed  # Its stubs export none of the classes used here.
 # A callback or a debugger may pause process 0 for any time. A process's exit is seen at once.
 _LOCAL_TIMEOUT = timedelta(days=20)
 _CONNECT_TIMEOUT = timedelta(minutes=1)
@@ -88,7 +89,7 @@ def run_worker() -> None:
 
 def _connect_locally(store: Any, rank: int, size: int) -> ProcessGroup:
     # By default, Gloo listens on the address of the host name, which other machines can reach.
-    gloo: Any = distributed.ProcessGroupGloo
+    gloo = distributed.ProcessGroupGloo
     options = gloo._Options()
     options._devices, options._timeout = [gloo.create_device("127.0.0.1")], _CONNECT_TIMEOUT
     backend = gloo(store, rank, size, options)

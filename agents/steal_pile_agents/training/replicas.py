@@ -47,7 +47,9 @@ def train_replica(
     options, state = msgspec.json.decode(header, type=tuple[dict[str, Any], TrainingState])
     checkpoint = Checkpoint(state, group.broadcast_arrays({}))
     options["device"] = assign_device(options["device"], group.local_rank)
-    settings = Settings(**options | ({"network": network} if isinstance(network, type) else {}))
+    if isinstance(network, type):
+        options["network"] = network
+    settings = Settings(**options)
     architecture = create_architecture(
         state.rules, state.network, state.width, settings.observation, settings.user_module
     )
