@@ -15,6 +15,7 @@ from ..game.state import WORD_COUNT, GameState
 from ..utils.arrays import Array
 from .jit import NUM_PLAYERS, kernel
 from .storage import (
+    BLOCK_SIZE,
     LANES,
     get_game_offset,
     load_state,
@@ -25,6 +26,8 @@ from .storage import (
     store_word,
     unpack_rules,
 )
+
+simd: Any = None  # in a kernel, the module of that name, which imports the compiler
 
 # Bit flags for the `stages` of `play_moves`: `is_legal_action`, `play_card` and `end_deal`.
 CHECK, PLAY, END_DEAL = 1, 2, 4
@@ -75,13 +78,16 @@ def play_moves(
         load_turn_fields(words, get_game_offset(start)),
     )
     for first in range(start, stop if stages & CHECK else start, LANES):
-        offset, first_illegal = get_game_offset(first), stop
+        offset, illegal_lanes = get_game_offset(first), 0
+        # The processor does not predict these reads, which skip most of each block.
+        for index in range(0, rules.num_players * LANES, 8):
+            simd.prefetch(words, offset + 8 * BLOCK_SIZE + index)
         for lane in range(min(LANES, stop - first)):
             state = load_state_at_turn(rules, words, offset + lane, turn_fields)
-            if not is_legal_action(state, actions[np.uint64(first + lane)]):
-                first_illegal = min(first_illegal, first + lane)
-        if first_illegal < stop:
-            return first_illegal
+            illegal_lanes |= (1 - is_legal_action(state, actions[np.uint64(first + lane)])) << lane
+        for lane in range(LANES if illegal_lanes else 0):
+            if illegal_lanes >> lane & 1:
+                return first + lane
     for first in range(start, stop, LANES):
         offset, lane_count = get_game_offset(first), min(LANES, stop - first)
         for lane in range(lane_count if stages & PLAY else 0):

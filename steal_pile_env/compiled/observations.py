@@ -74,6 +74,7 @@ def unpack_columns(
     """Fill `values` (size, games) from one seat's `locations`, and `masks` unless it is empty.
 
     It transposes a tile's words into a row for each byte, and then extracts 32 values at once.
+    It prefetches the next tile, since the processor cannot follow so many streams.
     """
     used_words, rows = 0, np.empty(8 * WORD_COUNT * _TILE_SIZE, np.uint8)
     for index in range(len(values)):
@@ -85,12 +86,17 @@ def unpack_columns(
             offset = get_game_offset(first + game)
             for word in range(WORD_COUNT):
                 if used_words >> word & 1:
+                    source = offset + word * LANES
+                    for index in range(0, 16, 8):
+                        simd.prefetch(words, source + index + _TILE_SIZE * WORD_COUNT)
                     simd.transpose_bytes(
-                        words, offset + word * LANES, rows, 8 * word * _TILE_SIZE + game, _TILE_SIZE
+                        words, source, rows, 8 * word * _TILE_SIZE + game, _TILE_SIZE
                     )
         for index in range(len(values)):
             source = locations[0, index] * _TILE_SIZE
             shift, mask = locations[1, index], locations[2, index]
+            for game in range(_TILE_SIZE, 2 * _TILE_SIZE, 64):
+                simd.prefetch(values, index * values.shape[1] + first + game)
             if count >= 32 and mask:
                 for game in range(0, count, 32):
                     game = min(game, count - 32)  # the last 32 may overlap the ones before

@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BYTES = ir.VectorType(ir.IntType(8), 16)
@@ -79,6 +80,21 @@ def extract_bits(
     return types.void(
         rows, types.int64, types.int64, types.int64, values, types.int64
     ), generate_code
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load the cache line of `array[index]`. An index out of range is harmless."""
+
+    def generate_code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, index = arguments
+        pointer = _emit_vector_pointer(context, builder, array, source, index, _BYTES.element)
+        options = [_INTEGERS.element(x) for x in (0, 2, 1)]  # read, into the L2 cache, data
+        function_type = ir.FunctionType(ir.VoidType(), [x.type for x in (pointer, *options)])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *options])
+
+    return types.void(array, types.int64), generate_code
 
 
 def _broadcast(builder: Any, value: Any) -> Any:

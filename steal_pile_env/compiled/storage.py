@@ -18,6 +18,9 @@ from ..utils.arrays import Array
 
 LANES = 32
 BLOCK_SIZE = LANES * WORD_COUNT
+_HANDS, _PLAYED, _REVEALED, _STOCK, _TABLE, _HAND_SIZES = (
+    WORD_INDEX[name] for name in ("hands", "played", "revealed", "stock", "table", "hand_sizes")
+)
 
 
 class _KernelRules(NamedTuple):
@@ -73,7 +76,7 @@ def store_word(words: Array, offset: int, index: int, word: int) -> None:
 
 def load_turn_fields(words: Array, offset: int) -> Quad:
     """Return `(hand_sizes, stock_size, turn, seat)`, which depend only on the turn."""
-    return _load_quad(words, offset, 23, 4)
+    return _load_quad(words, offset, _HAND_SIZES, 4)
 
 
 def load_state(rules: Rules, words: Array, offset: int) -> GameState:
@@ -82,24 +85,25 @@ def load_state(rules: Rules, words: Array, offset: int) -> GameState:
 
 def load_state_at_turn(rules: Rules, words: Array, offset: int, turn_fields: Quad) -> GameState:
     """Load a state with shared `turn_fields`, so that loops hoist what depends only on them."""
+    scalars = _load_quad(words, offset, _TABLE, 4) + _load_quad(words, offset, _TABLE + 4, 3)[:3]
     return GameState(
-        _load_quad(words, offset, 0, rules.num_players),  # absent seats cost no memory traffic
-        _load_quad(words, offset, 4, rules.num_players),
-        _load_quad(words, offset, 8, 4),
-        _load_quad(words, offset, 12, 4),
-        *(_load_quad(words, offset, 16, 4) + _load_quad(words, offset, 20, 3)[:3] + turn_fields),
+        _load_quad(words, offset, _HANDS, rules.num_players),  # absent seats cost no traffic
+        _load_quad(words, offset, _PLAYED, rules.num_players),
+        _load_quad(words, offset, _REVEALED, 4),
+        _load_quad(words, offset, _STOCK, 4),
+        *(scalars + turn_fields),
     )
 
 
 def store_state(rules: Rules, words: Array, offset: int, state: GameState) -> None:
     """Store `state`, without a loop: one would not be unrolled and would prevent vectorization."""
-    _store_quad(words, offset, 0, state.hands, rules.num_players)
-    _store_quad(words, offset, 4, state.played, rules.num_players)
-    _store_quad(words, offset, 8, state.revealed, 4)
-    _store_quad(words, offset, 12, state.stock, 4)
-    _store_quad(words, offset, 16, state[4:8], 4)
-    _store_quad(words, offset, 20, state[8:12], 4)
-    _store_quad(words, offset, 24, state[12:] + (0,), 3)  # noqa: RUF005
+    _store_quad(words, offset, _HANDS, state.hands, rules.num_players)
+    _store_quad(words, offset, _PLAYED, state.played, rules.num_players)
+    _store_quad(words, offset, _REVEALED, state.revealed, 4)
+    _store_quad(words, offset, _STOCK, state.stock, 4)
+    _store_quad(words, offset, _TABLE, state[4:8], 4)
+    _store_quad(words, offset, _TABLE + 4, state[8:12], 4)
+    _store_quad(words, offset, _TABLE + 8, state[12:] + (0,), 3)  # noqa: RUF005
 
 
 def _load_quad(words: Array, offset: int, first: int, count: int) -> Quad:

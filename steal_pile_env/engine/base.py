@@ -23,6 +23,7 @@ from ..policy import Policy, bind_policy, get_observation_type, random_policy, u
 from ..records.record import Record
 from ..utils.arrays import Array, require_writable
 from ..utils.validation import validate_option
+from .buffers import allocate_values
 
 NO_MASKS = np.empty((0, 0), bool)
 # Preallocated one-element arrays, to pass a single action or seat to a kernel.
@@ -304,7 +305,7 @@ class Engine(ABC):
         return True
 
     def _unpack_columns(self, locations: Array, masks: Array = NO_MASKS) -> Array:
-        values = np.empty((locations.shape[1], self._num_games), np.int8)
+        values = allocate_values(self, (locations.shape[1], self._num_games))
         self._run_kernel(unpack_columns(), self.words, locations, values, masks)
         return values
 
