@@ -1,6 +1,6 @@
 """Train on five seeds, evaluate on held-out decks, and write the results into docs/.
 
-Usage: python benchmarks/learning.py [minute] [examples]
+Usage: python benchmarks/learning.py [minute] [processes] [examples]
 """
 
 import shutil
@@ -38,6 +38,7 @@ TRAINER_CASES = [
     (4, ["--players", "4"]),
     (2, ["--network", "mlp"]),
 ]
+PROCESS_CASES = ["--jobs", "1"], ["--jobs", "2"], ["--jobs", "2", "--minutes", "0.583"]
 EXAMPLE_NAMES = "ppo", "deep_monte_carlo", "clone_with_minari"
 
 
@@ -56,22 +57,45 @@ def run_over_seeds(measure: Callable[..., list[float]], *args: Any) -> Any:
     return metrics
 
 
-def measure_trainer(num_players: int, flags: list[str], seed: int) -> list[float]:
-    """Return the thousands of decisions per second, and the win share against greedy."""
+def measure_trainer(
+    num_players: int, flags: list[str], seed: int, opponent: str = "greedy"
+) -> list[float]:
+    """Return the thousands of decisions per second, and the win share against `opponent`."""
     with tempfile.TemporaryDirectory() as run_directory:
         run_flags = "--seed", str(seed), "--out", run_directory, "--games", "60"
         command = [sys.executable, REPOSITORY_ROOT / "train.py", *flags, *run_flags]
         subprocess.run(command, check=True, capture_output=True)
-        if not flags and seed == 0:
+        if flags == ["--jobs", "2"] and seed == 0:
             shutil.copy(Path(run_directory) / "curve.png", DOCS_DIRECTORY)
         state = Run.resume(run_directory).load_checkpoint()[0]
-        win_share = estimate_win_share(run_directory, "greedy", Rules(num_players))
+        win_share = estimate_win_share(run_directory, opponent, Rules(num_players))
         return [state.steps / state.seconds / 1000, win_share]
+
+
+def benchmark_processes() -> None:
+    """The runs alternate, and each has the machine to itself."""
+    metrics = [
+        [measure_trainer(2, flags, seed, "champion") for flags in PROCESS_CASES]
+        for seed in TRAINING_SEEDS
+    ]
+    throughputs, win_shares = np.transpose(metrics)  # each (cases, seeds)
+    rows = [
+        [
+            " ".join(flags),
+            format_mean_and_range(throughputs[case], ".0f"),
+            format_mean_and_range(throughputs[case] / throughputs[0], ".2f"),
+            format_mean_and_range(win_shares[case]),
+        ]
+        for case, flags in enumerate(PROCESS_CASES)
+    ]
+    header = ["options", "thousand decisions a second", "speedup", "against champion"]
+    publish_tables("training.md", "processes", TextTable("One process and two", header, rows))
 
 
 def benchmark_trainer() -> None:
     rows = []
-    for num_players, flags in TRAINER_CASES:
+    for num_players, options in TRAINER_CASES:
+        flags = ["--jobs", "1", *options]
         throughputs, win_shares = run_over_seeds(measure_trainer, num_players, flags)
         command = " ".join(["train.py", *flags])
         rows.append(
@@ -125,4 +149,6 @@ def benchmark_examples() -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks(minute=benchmark_trainer, examples=benchmark_examples)
+    run_benchmarks(
+        minute=benchmark_trainer, processes=benchmark_processes, examples=benchmark_examples
+    )

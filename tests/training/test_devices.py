@@ -152,8 +152,6 @@ def test_absent_device_is_an_error_that_creates_no_directory(cli, tmp_path, devi
         ({"steps": 1000}, (1024, 5000)),
         ({"steps": 50_000_000}, (10_240, 50_000)),
         ({"width": 512}, (6144, 30_000)),
-        ({"opponent": ("self", "Greedy", "champion")}, (32_768, 160_000)),
-        ({"opponent": ("self", "search")}, (4096, 20_000)),
         ({"network": "mine:Net"}, (4096, 20_000)),
         ({"envs": 64}, (64, 5000)),
         ({"algorithm": "maskable-ppo"}, (1024, 5000)),
@@ -163,6 +161,12 @@ def test_absent_device_is_an_error_that_creates_no_directory(cli, tmp_path, devi
 def test_default_batch_sizes_on_cuda_are_constant(settings, expected):
     settings = Settings(**{"device": "cuda"} | settings)
     assert settings.get_batch_sizes(0) == settings.get_batch_sizes(10**10) == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), [("champion", 32_768), ("search", 4096)])
+def test_opponent_on_host_reduces_default_batch_size_on_cuda(name, expected):
+    learner = create_learner(load("champion", Rules()), create_league(Rules(), name), Settings())
+    assert Settings(device="cuda").get_batch_sizes(0, learner._uses_host)[0] == expected
 
 
 @pytest.mark.slow

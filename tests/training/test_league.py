@@ -30,3 +30,8 @@ def test_learner_win_share_is_exponential_moving_average():
     opponent = LeagueOpponent("opponent", None, 0.5)
     opponent.update_win_share(0.25)
     assert opponent.learner_win_share == pytest.approx(0.45)
+
+
+def test_every_group_with_a_positive_share_gets_a_game():
+    league = League([LeagueOpponent("fixed", None, 0.5)], 0.1, 0.1, [LeagueOpponent("", None, 0.5)])
+    assert [count for _, count in league.sample_opponents(3, np.random.default_rng(0))] == [1, 1, 1]

@@ -9,6 +9,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from threading import Thread
 from time import monotonic, sleep
 
 import numpy as np
@@ -78,6 +79,15 @@ def start_long_run(directory):
                 process.kill()
 
 
+@pytest.fixture
+def runs(cli, monkeypatch):
+    """Return the list of the runs that the command would train."""
+    monkeypatch.setattr(train_command, "MAX_DEFAULT_JOBS", 4)
+    monkeypatch.setattr(train_command, "train_with_progress", (recorded := []).append)
+    monkeypatch.setattr(train_command, "_print_final_evaluation", lambda *arguments: None)
+    return recorded
+
+
 def test_processes_play_different_games_of_equal_shape():
     batches = []
     for rank in 0, 1:
@@ -106,14 +116,21 @@ def test_envs_and_batch_size_are_totals_of_all_processes():
     ],
     ids=str,
 )
-def test_command_defaults_to_cores_up_to_four(cli, monkeypatch, flags, core_count, expected):
-    runs = []
-    monkeypatch.setattr(train_command, "MAX_DEFAULT_JOBS", 4)
+def test_command_defaults_to_cores_up_to_four(cli, runs, monkeypatch, flags, core_count, expected):
     monkeypatch.setattr(train_command, "count_workers", lambda jobs: core_count)
-    monkeypatch.setattr(train_command, "train_with_progress", runs.append)
-    monkeypatch.setattr(train_command, "_print_final_evaluation", lambda *arguments: None)
     cli("train", *flags)
     assert (runs[0].settings.jobs, Settings().jobs) == (expected, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "core_count", "expected"),
+    [((), 16, 8), ((), 2, 2), (("--device", "cuda"), 16, 1), (("--jobs", 3), 2, 3)],
+)
+def test_resumed_command_keeps_jobs_that_fit(cli, runs, monkeypatch, flags, core_count, expected):
+    monkeypatch.setattr(train_command, "count_workers", lambda jobs: core_count)
+    Run.new("run", RULES, Settings(jobs=8)).save_settings()
+    cli("train", "--resume", "--out", "run", *flags)
+    assert runs[0].settings.jobs == expected
 
 
 def test_invalid_jobs_is_an_error(cli, monkeypatch):
@@ -135,7 +152,7 @@ def test_league_run_listens_on_loopback_and_saves_when_worker_is_killed(tmp_path
             addresses.update(socket.laddr.ip for socket in sockets)
             worker.kill()
 
-    with pytest.raises(ChildProcessError, match="stopped, or was killed"):
+    with pytest.raises(ChildProcessError, match="stopped, was killed"):
         train(run := Run.new(tmp_path, RULES, LEAGUE), kill_worker)
     assert addresses == {"127.0.0.1"} and set(psutil.Process().children()) == existing
     assert not torch.distributed.is_initialized()
@@ -179,12 +196,14 @@ def test_error_in_worker_alone_reaches_caller(tmp_path):
 
     def fail_in_worker(observation, mask, rng):
         if os.getpid() != process_id:
+            Thread(target=sleep, args=[3600]).start()  # A normal exit would wait for it.
             raise KeyError("only here")
         return mask.argmax(axis=1)
 
     run = Run.new(tmp_path, RULES, replace(LEAGUE, opponent=("self", "mine")))
-    with pytest.raises(ChildProcessError, match="'mine' failed with KeyError: 'only here'"):
+    with pytest.raises(ChildProcessError, match="'mine' failed with KeyError: 'only here'") as info:
         train(replace(run, policies={"mine": fail_in_worker}))
+    assert "in fail_in_worker" in info.value.__notes__[0]
 
 
 @pytest.mark.slow
@@ -207,6 +226,8 @@ def test_script_trains_its_own_network_against_its_own_opponent(tmp_path):
 def test_no_process_outlives_command(tmp_path, event):
     with start_long_run(tmp_path) as (process, worker):
         if event == "interrupt":
+            worker.suspend()
+            sleep(1)  # so that process 0 waits for it
             os.killpg(process.pid, signal.SIGINT)
         else:
             (worker if event == "kill worker" else process).kill()
@@ -249,3 +270,25 @@ def test_two_hosts_train_and_resume_like_two_local_processes(tmp_path):
     train(Run.new(tmp_path / "local", RULES, settings))
     expected = train(Run.resume(tmp_path / "local", steps=4000))
     np.testing.assert_equal(load(tmp_path / "host0/run", RULES).weights, expected.weights)
+
+
+@pytest.mark.slow
+def test_exception_in_torchrun_script_ends_the_run_in_every_process(tmp_path):
+    if subprocess.run("unshare -rn ip link", shell=True, capture_output=True).returncode:
+        pytest.skip("needs user namespaces and iproute2")
+    (tmp_path / "script.py").write_text(
+        "from test_processes import *\n"
+        "try:\n"
+        "    train(Run.new('a', RULES, LEAGUE), lambda update: 1 / 0)\n"
+        "except Exception as error:\n"
+        "    Path(os.environ['RANK']).write_text(str(error))\n"
+        "train(Run.new('b', RULES, LEAGUE))\n"
+    )
+    launcher = f"timeout 200 {BIN}/torchrun --master-addr 127.0.0.1 --nproc-per-node 2"
+    command = f"ip link set lo up; {launcher} script.py"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run(
+        ["unshare", "-rn", "sh", "-ec", command], cwd=tmp_path, env=environment, check=True
+    )
+    assert "failed with ZeroDivisionError" in (tmp_path / "1").read_text()
+    assert Run.resume(tmp_path / "b").load_checkpoint()[0].steps >= LEAGUE.steps

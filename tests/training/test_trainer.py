@@ -6,6 +6,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from steal_pile_agents import arena, load
+from steal_pile_agents.training import evaluation
 from steal_pile_agents.training.evaluation import evaluate_policy
 from steal_pile_agents.training.run import Run
 from steal_pile_agents.training.settings import Settings
@@ -94,3 +95,17 @@ def test_tensorboard_logs_evaluations_at_actual_step_count(tmp_path):
     train(run)
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("eval/win_share")
     assert [event.step for event in events] == [0, run.load_checkpoint()[0].steps] != [0, 500]
+
+
+def test_curve_has_win_share_against_champion_if_there_is_one(
+    tmp_path, monkeypatch, restore_plotting
+):
+    restore_plotting()
+    monkeypatch.setattr(evaluation, "EVALUATION_GAME_COUNT", 400)
+    points = []
+    for rules in Rules(), Rules(num_ranks=4):
+        settings = Settings(steps=1, envs=8, start="champion" if rules == Rules() else None)
+        train(run := Run.new(tmp_path / str(rules.num_ranks), rules, settings))
+        points.append(run.load_checkpoint()[0].curve[0])
+    assert points[0].champion_low < 0.5 < points[0].champion_high < points[0].low
+    assert points[1].champion_win_share is None

@@ -72,7 +72,8 @@ def train(
         _train_replica()
         return
     run = create_or_resume_run(out, resume, options)
-    if options["jobs"] is None and not resume:
+    keeps_jobs = resume and not options["device"] and run.settings.jobs <= count_workers(-1)
+    if options["jobs"] is None and not keeps_jobs:
         run = replace(run, settings=replace(run.settings, jobs=_count_default_jobs(run.settings)))
     _print_final_evaluation(run, train_with_progress(run), games)
 
@@ -118,6 +119,7 @@ def train_with_progress(run: Run) -> NetworkPolicy:
     def report_update(update: TrainingUpdate) -> None:
         nonlocal status
         status = f"{update.steps:,} steps at {update.steps / update.seconds:,.0f}/s"
+        status += f" in {run.settings.jobs} processes" * (run.settings.jobs > 1)
         point = update.evaluation
         evaluation = f"{point.win_share:.2f} against {point.against}"
         if point.champion_win_share is not None:
@@ -127,7 +129,7 @@ def train_with_progress(run: Run) -> NetworkPolicy:
     try:
         with track_progress("starting") as update_progress:
             policy = train(run, report_update, on_status=partial(update_progress, 0, None))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt, ChildProcessError:
         if run.checkpoint_path.exists():
             print_message(f"Saved. To resume, add: --resume --out {quote(str(run.directory))}")
         raise

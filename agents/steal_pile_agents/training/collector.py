@@ -69,8 +69,9 @@ class RolloutCollector:
         lineup = self._get_lineup(tuple((not opponent, count) for opponent, count in matchups))
         players = None, league.partner, *(self._load_opponent(x) for x, _ in matchups)
         play: Callable[..., Any] = partial(self._play, lineup, players, rng)
-        if self._uses_graphs and all(self._is_builtin(x.policy) for x in players if x):
-            play = self._graphs.setdefault((lineup, players), CudaGraphFunction(play))
+        if self._uses_graphs and all(is_builtin(x.policy) for x in players if x):
+            key = lineup, players
+            play = self._graphs[key] = self._graphs.get(key) or CudaGraphFunction(play)
         batch, decision_count, returns = play(*self._draw_randomness(len(lineup.players), rng))
         baseline = self.rules.baseline_win_share
         for index, (opponent, _) in enumerate(matchups, FIRST_OPPONENT):
@@ -138,13 +139,7 @@ class RolloutCollector:
     def _runs_on_device(self, policy: Policy) -> bool:
         """A user's network, except the learner's, runs on the host, which validates its logits."""
         is_snapshot = getattr(policy, "architecture", None) is self.learner.architecture
-        return self._is_tensor_engine and (self._is_builtin(policy) or is_snapshot)
-
-    @staticmethod
-    def _is_builtin(policy: Policy) -> bool:
-        if isinstance(policy, NetworkPolicy):
-            return isinstance(policy.architecture, BuiltinArchitecture)
-        return type(policy) in (Random, Greedy, Counting)
+        return self._is_tensor_engine and (is_builtin(policy) or is_snapshot)
 
     def _create_opponent_forward(self, policy: Policy) -> Forward:
         if isinstance(policy, Random):
@@ -155,6 +150,13 @@ class RolloutCollector:
         if type(module) is not RankNetwork:
             return partial(_call_user_module, module)
         return module if self._is_tensor_engine else create_cpu_forward(module)
+
+
+def is_builtin(policy: Policy) -> bool:
+    """Return whether `policy` is a baseline or a built-in network, which a CUDA graph can play."""
+    if isinstance(policy, NetworkPolicy):
+        return isinstance(policy.architecture, BuiltinArchitecture)
+    return type(policy) in (Random, Greedy, Counting)
 
 
 def _call_user_module(module: torch.nn.Module, observations: Tensor) -> tuple[Tensor, Tensor]:

@@ -27,7 +27,7 @@ def validate_device(name: str) -> torch.device:
 
 def assign_device(name: str, local_rank: int) -> str:
     """Spread a machine's processes over its accelerators, unless `name` has an index."""
-    if ":" in name or (device_type := validate_device(name).type) == "cpu":
+    if ":" in name or (device_type := name.strip().lower()) == "cpu":
         return name
     return f"{device_type}:{local_rank % torch.accelerator.device_count()}"
 

@@ -1,17 +1,19 @@
 """Forming a `ProcessGroup`, from new local processes or from those of `torchrun`."""
 
+import json
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
 from time import sleep
+from traceback import format_exc
 from typing import Any
 
 import torch
@@ -38,9 +40,13 @@ def join_torchrun() -> Iterator[ProcessGroup]:
     # The store outlives a run, and still has the addresses of the previous run or attempt.
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     store = distributed.PrefixStore(f"steal-pile/{attempt}/{next(_join_counter)}", store)
-    backend = distributed.ProcessGroupGloo(store, rank, size)
-    with _report_errors(store):
-        yield ProcessGroup(rank, int(os.environ["LOCAL_RANK"]), size, backend, store)
+    group = ProcessGroup(rank, int(os.environ["LOCAL_RANK"]), size, store=store)
+    group.backend = distributed.ProcessGroupGloo(store, rank, size)
+    with closing(group), _report_errors(store):
+        yield group
+        # Process 0 has then received its last message, and saved the run.
+        store.set(f"done/{rank}", "")
+        store.wait([f"done/{x}" for x in range(size)])
 
 
 @contextmanager
@@ -67,8 +73,8 @@ def start_workers(size: int, work: Callable[[ProcessGroup], object]) -> Iterator
 
 @contextmanager
 def _start_worker(store_path: str, rank: int, size: int) -> Iterator[Any]:
-    command = [sys.executable, "-P", "-c", _WORKER_PROGRAM, store_path, str(rank), str(size)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-Pu", "-c", _WORKER_PROGRAM, store_path, str(rank), str(size)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
     try:
         yield worker
@@ -82,9 +88,12 @@ def run_worker() -> None:
     store, rank, size = distributed.FileStore(sys.argv[1]), *map(int, sys.argv[2:])
     with suppress(Exception), _report_errors(store):
         work = pickle.load(sys.stdin.buffer)
-        Thread(target=lambda: os._exit(len(os.read(0, 1))), daemon=True).start()
+        (watcher := Thread(target=lambda: os._exit(len(os.read(0, 1))))).start()
         store.add("ready", 1)
-        work(_connect_locally(store, rank, size))
+        group = _connect_locally(store, rank, size)
+        work(group)
+        watcher.join()  # Process 0 may still be receiving the last message.
+    os._exit(1)  # A normal exit would wait for any thread of an opponent.
 
 
 def _connect_locally(store: Any, rank: int, size: int) -> ProcessGroup:
@@ -106,5 +115,6 @@ def _report_errors(store: Any) -> Iterator[None]:
         raise
     except Exception as error:
         with suppress(RuntimeError):
-            store.compare_set(ERROR_KEY, "", f"{type(error).__name__}: {error}")
+            report = f"{type(error).__name__}: {error}", format_exc()
+            store.compare_set(ERROR_KEY, "", json.dumps(report))
         raise

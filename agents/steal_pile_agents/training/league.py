@@ -39,9 +39,9 @@ class League:
         self, num_games: int, rng: np.random.Generator
     ) -> list[tuple[LeagueOpponent | None, int]]:
         """Split `num_games` into (opponent, game count) pairs. None means self-play."""
-        fixed_game_count = round(num_games * self.fixed_fraction) if self.fixed_opponents else 0
+        fixed_game_count = _count_share(num_games, self.fixed_fraction * bool(self.fixed_opponents))
         remaining_game_count = num_games - fixed_game_count
-        pool_game_count = round(remaining_game_count * self.pool_fraction) if self.pool else 0
+        pool_game_count = _count_share(remaining_game_count, self.pool_fraction * bool(self.pool))
         groups = [
             (self.fixed_opponents, fixed_game_count),
             (self.pool, pool_game_count),
@@ -58,6 +58,11 @@ class League:
         if len(self.pool) == MAX_POOL_SIZE:
             self.pool.remove(max(self.pool, key=lambda member: member.learner_win_share))
         self.pool.append(opponent)
+
+
+def _count_share(game_count: int, fraction: float) -> int:
+    """Round, but not to 0: with many processes, each may have very few games."""
+    return max(round(game_count * fraction), int(game_count * fraction > 0))
 
 
 def _sample_prioritized_opponent(

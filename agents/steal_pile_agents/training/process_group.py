@@ -1,7 +1,10 @@
 """The messages between the processes of a data-parallel run, over torch.distributed's Gloo."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -11,10 +14,11 @@ from torch import Tensor
 
 from ..networks.architecture import Weights
 
-ERROR_KEY = "error"  # in the store; a process that fails writes its message there
+ERROR_KEY = "error"  # in the store; a process that fails writes its traceback there
+_SIGNAL_INTERVAL = timedelta(seconds=0.5)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProcessGroup:
     """Every process must make the same calls in the same order. By default there is one process.
 
@@ -28,6 +32,10 @@ class ProcessGroup:
     size: int = 1
     backend: Any = None
     store: Any = None
+
+    def close(self) -> None:
+        """Close the connections, so that any process that waits for this one fails at once."""
+        self.backend = None
 
     def split_generator(self, rng: np.random.Generator) -> np.random.Generator:
         """Return a different generator in each process: `rng` itself in process 0."""
@@ -64,7 +72,11 @@ class ProcessGroup:
             return tensor
         total = tensor.to("cpu", copy=True)
         try:
-            self.backend.allreduce([total]).wait()
+            work = self.backend.allreduce([total])
+            while not work.is_completed():
+                with suppress(RuntimeError):  # a timeout, after which Python can handle Ctrl-C
+                    work.wait(_SIGNAL_INTERVAL)
+            work.wait()
         except RuntimeError as error:
             raise create_failure(self.store) from error
         return total.to(tensor.device)
@@ -72,12 +84,14 @@ class ProcessGroup:
 
 def create_failure(store: Any) -> ChildProcessError:
     """Return the error to raise because another process has stopped."""
-    try:
-        cause = store.get(ERROR_KEY).decode() if store.check([ERROR_KEY]) else None
-    except RuntimeError:  # The store was on the machine that stopped.
-        cause = None
+    with suppress(RuntimeError):  # The store was on the machine that stopped.
+        if store.check([ERROR_KEY]):
+            cause, traceback = json.loads(store.get(ERROR_KEY))
+            error = ChildProcessError(
+                f"a training process failed with {cause} (to debug, use jobs=1)"
+            )
+            error.add_note(traceback)
+            return error
     return ChildProcessError(
-        f"a training process failed with {cause}"
-        if cause
-        else "a training process stopped, or was killed: if memory ran out, reduce jobs"
+        "a training process stopped, was killed or timed out: if memory ran out, reduce jobs"
     )

@@ -1,7 +1,6 @@
 """The order of a run's updates: the learner's, with snapshots and exploiters added to its pool."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -91,8 +90,10 @@ def compile_ahead(
     if not learner.is_compiled or settings.compute_progress(state.steps, state.seconds) == 1:
         return
     snapshots = [_create_opponent(SELF, policy := learner.snapshot_policy())]
-    groups = [[copy(opponent)] for opponent in league.fixed_opponents] or [[]]
-    leagues = [replace(league, fixed_opponents=group, pool=snapshots) for group in groups]
+    # In each variant, the learner has beaten all fixed opponents but one, which is then sampled.
+    fixed = league.fixed_opponents
+    groups = [[replace(x, learner_win_share=float(x is not y)) for x in fixed] for y in fixed]
+    leagues = [replace(league, fixed_opponents=group, pool=snapshots) for group in groups or [[]]]
     if settings.exploiters:
         leagues.append(League(snapshots, 1, partner=league.partner))
     for variant in leagues:

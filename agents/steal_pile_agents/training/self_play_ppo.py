@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..networks.modules import RankNetwork, create_module
 from ..networks.policy import NetworkPolicy
-from .collector import RolloutCollector
+from .collector import RolloutCollector, is_builtin
 from .cuda_graphs import CudaGraphFunction
 from .devices import configure_compiler
 from .gradients import compute_gradient, set_gradient
@@ -41,6 +41,7 @@ class SelfPlayPPO(Learner):
             fused=True,
             capturable=uses_graphs,
         )
+        self._uses_host = not all(is_builtin(x.policy) for x in self.league.named_players)
         self._compile = cache(self._compile_function)
         self.collector = RolloutCollector(self, self._compile, uses_graphs)
         capture = CudaGraphFunction if uses_graphs else lambda function: function
@@ -57,7 +58,7 @@ class SelfPlayPPO(Learner):
     def _update(
         self, rng: np.random.Generator, learning_rate: float, ent_coef: float, global_step: int
     ) -> UpdateResult:
-        num_games, batch_size = self.settings.get_batch_sizes(global_step)
+        num_games, batch_size = self.settings.get_batch_sizes(global_step, self._uses_host)
         self.optimizer.param_groups[0]["lr"].fill_(learning_rate)
         self._coefficients.ent_coef.fill_(ent_coef)
         with configure_compiler() if self.is_compiled else nullcontext():

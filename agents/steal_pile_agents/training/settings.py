@@ -26,7 +26,6 @@ _DEFAULT_BATCH_SIZE = 5000
 _BATCH_GROWTH_START_STEP = 12_000_000
 _MAX_BATCH_GROWTH = 6
 _MAX_ACCELERATOR_GROWTH = 32
-_DEVICE_PLAYERS = SELF, "random", "greedy", "counting", "champion"
 _MIN_STEPS_PER_GROWTH = 5_000_000  # so that a run has at least about 140 updates
 
 
@@ -213,28 +212,26 @@ class Settings:
             defaults = {"entropy": 0.25, "temperature": 1 if rules.num_cards <= 40 else 0.2}
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
-    def get_batch_sizes(self, global_step: int) -> tuple[int, int]:
+    def get_batch_sizes(self, global_step: int, uses_host: bool = False) -> tuple[int, int]:
         """Return one process's games per update and minibatch size, after `global_step` decisions.
 
         The defaults grow, because the gradient's signal-to-noise ratio falls late in training.
+        `uses_host` is whether some opponent cannot run on an accelerator.
         """
         growth = min(max(global_step / _BATCH_GROWTH_START_STEP, 1), _MAX_BATCH_GROWTH)
         if not self.uses_cpu:
-            growth = self._get_accelerator_growth()
+            growth = self._get_accelerator_growth(uses_host)
         if self.envs or self.batch_size or self.algorithm == "maskable-ppo":
             growth = 1
         num_games = self.envs or int(_DEFAULT_ENV_COUNT * growth)
         batch_size = self.batch_size or int(_DEFAULT_BATCH_SIZE * growth)
         return ceil(num_games / self.jobs), max(2, batch_size // self.jobs)
 
-    def _get_accelerator_growth(self) -> float:
+    def _get_accelerator_growth(self, uses_host: bool) -> float:
         """Return a constant factor, so that the shapes are compiled once."""
-        # Any other opponent may run on the host, and a user's network may need much more memory.
-        is_builtin = not self.user_module and all(
-            name.strip().lower().removesuffix(":") in _DEVICE_PLAYERS for name in self.player_names
-        )
         limits = (  # for all processes together
-            self.jobs * (_MAX_ACCELERATOR_GROWTH if is_builtin else 4),
+            # An opponent on the host is slow, and a user's network may need much more memory.
+            self.jobs * (4 if uses_host or self.user_module else _MAX_ACCELERATOR_GROWTH),
             self.jobs * (_MAX_BATCH_ACTIVATIONS // (_DEFAULT_BATCH_SIZE * self.width)),
             self.steps // _MIN_STEPS_PER_GROWTH if self.steps else inf,
         )

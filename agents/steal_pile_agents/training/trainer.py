@@ -100,9 +100,10 @@ def train(
         stack.enter_context(run.lock_directory())
         stack.enter_context(threadpool_limits(1))
         trainer = _Trainer(run)
-        on_status("starting the processes")
-        group = group or stack.enter_context(start_replicas(trainer.settings, trainer.league))
-        return trainer.train(group, callback or (lambda update: None), on_status)
+        if not group and run.settings.jobs > 1 and trainer.compute_progress() < 1:
+            on_status("starting the processes")
+            group = stack.enter_context(start_replicas(trainer.settings, trainer.league))
+        return trainer.train(group or ProcessGroup(), callback or (lambda update: None), on_status)
 
 
 class _Trainer:
@@ -184,13 +185,13 @@ class _Trainer:
         if include_plot and state.curve:
             plot_learning_curve(self.run.directory / "curve.png", state.curve, self.rules)
 
-    def _compute_progress(self) -> float:
+    def compute_progress(self) -> float:
         return self.settings.compute_progress(self.state.steps, self.state.seconds)
 
     def _run_updates(self, writer: Any, callback: Callable[[TrainingUpdate], bool | None]) -> None:
         state = self.state
         schedule = UpdateSchedule(
-            self.learner, self._compute_progress, state.updates, state.steps, state.exploiters
+            self.learner, self.compute_progress, state.updates, state.steps, state.exploiters
         )
         self.learner.group.wait_for_all()
         self._start_time = monotonic() - state.seconds
@@ -216,7 +217,7 @@ class _Trainer:
                 state.updates,
                 state.steps,
                 state.seconds,
-                self._compute_progress(),
+                self.compute_progress(),
                 losses,
                 is_exploiter,
                 state.curve[-1],

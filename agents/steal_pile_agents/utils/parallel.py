@@ -116,8 +116,8 @@ def serialize_for_workers(value: object) -> bytes:
         Pickler(buffer := BytesIO()).dump(value)
     except (TypeError, PicklingError) as error:
         raise ValueError(
-            f"a policy or learner cannot be sent to worker processes ({error}): use jobs=1, or "
-            "pass it as module:attribute so that each worker imports it"
+            f"a network, policy or learner cannot be sent to worker processes ({error}): use "
+            "jobs=1, or pass it as module:attribute so that each worker imports it"
         ) from error
     return buffer.getvalue()
 
