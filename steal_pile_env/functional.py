@@ -12,7 +12,7 @@ from array_api_compat import array_namespace, device
 
 from .cards import NUM_SUITS
 from .game import play
-from .game.bits import NIBBLE_ONES, Word, get_nibble, pack_ranks, where
+from .game.bits import NIBBLE_ONES, Word, get_nibble, pack_nibble, where
 from .game.fields import OBSERVATION_FIELDS, OBSERVATION_TYPES, Field
 from .game.options import Rules
 from .game.play import deal_table, end_deal, get_legal_ranks
@@ -51,8 +51,11 @@ def init_state(rules: Rules, decks: Any) -> GameState:
             f"decks must be integers of shape (..., {rules.num_cards}), got {decks.dtype} of "
             f"shape {tuple(decks.shape)}"
         )
-    ranks = xp.unstack(xp.astype(decks // NUM_SUITS, xp.int64), axis=-1)
-    return end_deal(rules, deal_table(rules, pack_ranks(ranks)))
+    # This equals `pack_ranks`, in a few operations on whole decks and not several for each card.
+    nibble_indices = xp.arange(rules.num_cards, device=device(decks)) % 16
+    cards = pack_nibble(xp.astype(decks // NUM_SUITS, xp.int64) + 1, nibble_indices)
+    sequence: Any = tuple(xp.sum(cards[..., i : i + 16], axis=-1) for i in range(0, 64, 16))
+    return end_deal(rules, deal_table(rules, sequence))
 
 
 def play_card(rules: Rules, state: GameState, actions: Word) -> GameState:
