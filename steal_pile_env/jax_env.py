@@ -5,15 +5,15 @@ uint32 halves, and 64-bit mode is enabled only while the rules are traced.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from . import functional
 from .cards import NUM_SUITS
-from .compiled.random import INCREMENT, mix_bits
 from .game.bits import drop_cards, get_byte, get_nibble, get_quad_item, pack_nibble, pack_ranks
 from .game.decks import validate_decks
 from .game.encoding import layout_of
@@ -33,11 +33,11 @@ __all__ = ["Rollout", "State", "StealPile"]
 
 # Without a barrier, XLA recomputes a value in every kernel that reads it.
 _materialize: Callable[[Any], Any] = jax.lax.optimization_barrier
+_HASH_ROUNDS = (17, 0xED5A_D4BB), (11, 0xAC4C_1B51), (15, 0x3184_8BAB)  # Wellons's triple32
+_MODE_NAMES = "jax_enable_x64", "jax_numpy_dtype_promotion", "jax_numpy_rank_promotion"
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class State:
+class State(NamedTuple):  # flax serializes a named tuple without registration
     """One game, with pgx's fields. It contains the hidden cards: see `StealPile.determinize`."""
 
     current_player: Array  # int32: the seat to move
@@ -46,10 +46,10 @@ class State:
     rewards: Array  # float32 (players,), of the latest step
     terminated: Array
     truncated: Array  # always false, unless a wrapper sets it
-    _halves: tuple[GameState, GameState]
+    packed_game: GameState  # internal: each word as uint32 (2,)
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return self._replace(**changes)
 
 
 class Rollout(NamedTuple):
@@ -108,9 +108,10 @@ class StealPile:
         if not isinstance(deck, jax.core.Tracer):
             deck = jnp.asarray(validate_decks(self.rules, deck, (self.rules.num_cards,)))
         deck = _canonicalize(deck)
-        with jax.enable_x64(True):
+        with _use_modes():
             game = functional.init_state(self.rules, deck)
-            return self._create_state(game, jnp.zeros(self.num_players), jnp.bool_(False))
+            # Under `shard_map`, a constant would have another type than the fields after a step.
+            return self._create_state(game, jnp.zeros(self.num_players) * game.turn, game.turn < 0)
 
     def step(self, state: State, action: Any, key: Array | None = None) -> State:
         """Play the rank `action`. `key` is unused, since `init` shuffled the whole deck.
@@ -120,34 +121,25 @@ class StealPile:
         Raises:
             ValueError: If `action` is not one integer, as when `jax.vmap` is missing.
         """
-        action, was_over = jnp.asarray(action), state.terminated | state.truncated
-        if action.ndim or was_over.ndim or not jnp.issubdtype(action.dtype, jnp.integer):
-            raise ValueError(
-                f"step takes one state and one integer action, got states of shape "
-                f"{was_over.shape} and {action.dtype}{action.shape}: use jax.vmap for a batch"
-            )
-        is_legal = _is_legal(state.legal_action_mask, action)
-        with jax.enable_x64(True):
-            before = _join_halves(*state._halves)
-            after = functional.step(self.rules, before, action.astype(jnp.int64))
-            after = jax.tree.map(partial(jnp.where, is_legal & ~was_over), after, before)
-            after = _materialize(after)
-            forfeits = jnp.array([*map(self.rules.compute_forfeit_rewards, self.rules.seats)])
-            rewards = jnp.where(
-                is_legal, self._compute_rewards(before, after), forfeits[before.seat]
-            )
-            terminated = (~is_legal & ~was_over) | (after.turn == self.rules.num_moves)
-            return self._create_state(
-                after, jnp.where(was_over, 0, rewards), state.terminated | terminated
-            ).replace(truncated=state.truncated)
+        return cast(State, self._advance(state, jnp.asarray(action), None, resets=False))
+
+    def step_and_reset(self, state: State, action: Any, key: Array) -> State:
+        """Like `step`, but a game that ends is replaced by a new one, which `key` shuffles.
+
+        The new state keeps `terminated` and `rewards`. The results equal those of pgx's
+        `auto_reset(step, init)`, which under `vmap` also shuffles when no game has ended.
+        """
+        cleared = jnp.zeros_like(state.terminated)
+        state = state.replace(terminated=cleared, truncated=cleared)
+        return cast(State, self._advance(state, jnp.asarray(action), key, resets=True))
 
     def observe(self, state: State, player_id: Any = None) -> Array:
         """Return the int8 observation (size,) of the seat `player_id`, by default the current."""
         if isinstance(player_id, Array) and not isinstance(player_id, jax.core.Tracer):
             player_id = player_id.tolist()  # so that it is validated
         player_id = _canonicalize(player_id)
-        with jax.enable_x64(True):
-            game = _join_halves(*state._halves)
+        with _use_modes():
+            game = _join_words(state.packed_game)
             seat = game.seat if player_id is None else player_id
             observation: Array = functional.observe(self.rules, game, seat, self.observation)
         return observation
@@ -163,9 +155,9 @@ class StealPile:
                 "use jax.vmap"
             )
         rules, order = self.rules, _shuffle_decks(key, (), self.rules.num_cards)
-        with jax.enable_x64(True):
-            game = _deal_unseen_cards(rules, _join_halves(*state._halves), order)
-            return state.replace(_halves=_split_words(game))
+        with _use_modes():
+            game = _deal_unseen_cards(rules, _join_words(state.packed_game), order)
+            return state.replace(packed_game=_split_words(game))
 
     def rollout(self, key: Array, policy: Callable[..., Any], num_games: int) -> Rollout:
         """Play a batch of whole games in one `scan`, which is faster than `step` with resets.
@@ -176,18 +168,18 @@ class StealPile:
                 every seat. `extras` is any pytree.
             num_games: The batch size, which is static under `jax.jit`.
         """
-        rules, caller_mode = self.rules, jax.config.jax_enable_x64
+        rules, caller_modes = self.rules, [getattr(jax.config, name) for name in _MODE_NAMES]
         shape = (validate_option("num_games", num_games, range(1, 2**31)),)
         keys = jax.random.split(key, 1 + rules.num_moves)
 
         def play_move(game: GameState, inputs: tuple[Array, Array]) -> tuple[GameState, Any]:
             key, turn = inputs
             # All games share the turn, so what depends only on it is computed once.
-            seat = jnp.full(shape, turn % rules.num_players)
-            game = game._replace(turn=jnp.full(shape, turn), seat=seat)
+            seat = jnp.full_like(game.seat, turn % rules.num_players)
+            game = game._replace(turn=jnp.full_like(game.turn, turn), seat=seat)
             observations = functional.observe(rules, game, seat, self.observation)
             masks = functional.get_action_mask(rules, game, seat)
-            with jax.enable_x64(caller_mode):
+            with _use_modes(*caller_modes):
                 output = policy(observations, masks, key)
             actions, extras = _unpack_policy_output(output, shape)
             after = play_card(rules, game, _materialize(actions).astype(jnp.int64))
@@ -197,12 +189,40 @@ class StealPile:
             return after, (move, _is_legal(masks, actions))
 
         decks = _shuffle_decks(keys[0], shape, rules.num_cards)
-        with jax.enable_x64(True):
+        with _use_modes():
             inputs = keys[1:], jnp.arange(rules.num_moves)
             initial_game = functional.init_state(rules, decks)
             _, (games, is_legal) = jax.lax.scan(play_move, initial_game, inputs)
         rewards = jnp.where(is_legal.all(axis=0)[:, None], games.rewards, jnp.nan)
         return Rollout(games.observations, games.masks, games.actions, rewards, games.extras)
+
+    @jax.jit(static_argnames=("self", "resets"))  # or each eager call would compile the `cond`s
+    def _advance(self, state: State, action: Array, key: Any, resets: bool) -> State:
+        rules, was_over = self.rules, state.terminated | state.truncated
+        if action.ndim or was_over.ndim or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise ValueError(
+                f"step takes one state and one integer action, got states of shape "
+                f"{was_over.shape} and {action.dtype}{action.shape}: use jax.vmap for a batch"
+            )
+        with _use_modes():
+            before, action = _join_words(state.packed_game), _materialize(action)
+            is_played = _materialize(_is_legal(state.legal_action_mask, action) & ~was_over)
+            game = play_card(rules, before, action.astype(jnp.int64))
+            game = _materialize(jax.tree.map(partial(jnp.where, is_played), game, before))
+            game = _update_if(is_played & (game.hand_sizes == 0), partial(end_deal, rules), game)
+            rewards = self._compute_rewards(before, game)
+            for seat in rules.seats:  # indexing by `before.seat` fails on an explicit mesh
+                forfeit = np.array(rules.compute_forfeit_rewards(seat), np.float32)
+                rewards = jnp.where(~is_played & (before.seat == seat), forfeit, rewards)
+            terminated = state.terminated | ~(is_played | was_over) | (game.turn == rules.num_moves)
+            if resets:
+                game = _update_if(terminated, lambda _: self._deal_next_game(key), game)
+            rewards = jnp.where(was_over, 0, rewards)
+            after = self._create_state(game, rewards, terminated & (not resets))
+        return after.replace(terminated=terminated, truncated=state.truncated)
+
+    def _deal_next_game(self, key: Array) -> Any:
+        return _join_words(self.init(jax.random.split(key)[1]).packed_game)  # split as pgx does
 
     def _compute_rewards(self, before: GameState, after: GameState) -> Array:
         returns: Array = functional.compute_returns(self.rules, after, self.reward)
@@ -218,9 +238,36 @@ class StealPile:
             legal_action_mask=functional.get_action_mask(self.rules, game, game.seat) | terminated,
             rewards=rewards.astype(jnp.float32),
             terminated=terminated,
-            truncated=jnp.bool_(False),
-            _halves=_split_words(game),
+            truncated=jnp.zeros_like(terminated),
+            packed_game=_split_words(game),
         )
+
+
+@contextmanager
+def _use_modes(x64: bool = True, dtypes: Any = "standard", ranks: Any = "allow") -> Iterator[None]:
+    """Set the options of `_MODE_NAMES`, by default to the values that the rules need."""
+    with jax.enable_x64(x64), jax.numpy_dtype_promotion(dtypes), jax.numpy_rank_promotion(ranks):
+        yield
+
+
+def _update_if(flag: Array, update: Callable[[GameState], GameState], game: GameState) -> GameState:
+    """Return `update(game)` if `flag`, else `game`. Under `vmap`, `cond` alone runs both."""
+
+    def select_update(game: GameState) -> Any:
+        return jax.tree.map(partial(jnp.where, flag), update(game), game)
+
+    return cast(GameState, jax.lax.cond(_needs_update(flag), select_update, lambda x: x, game))
+
+
+@jax.custom_batching.custom_vmap
+def _needs_update(flags: Array) -> Any:
+    """Return one bool for all `vmap` axes: whether a flag is set, or true if `cond` is too slow."""
+    # On an H100, a `cond` cost more than shuffling 8,192 decks. The break-even size is an estimate.
+    is_small = flags.size < 2**17
+    return flags.any() | jax.lax.platform_dependent(cpu=lambda: False, default=lambda: is_small)
+
+
+_needs_update.def_vmap(lambda size, is_batched, flags: (_needs_update(flags), False))
 
 
 def _canonicalize(value: Any) -> Any:
@@ -245,19 +292,23 @@ def _is_legal(masks: Array, actions: Array) -> Array:
 
 
 def _shuffle_decks(key: Array, shape: tuple[int, ...], card_count: int) -> Array:
-    """Return uniform uint8 permutations (*shape, card_count).
+    """Return uniform int8 permutations (*shape, card_count).
 
     Each card is inserted at a random position among the earlier ones. On a CPU this is about seven
     times faster than `jax.random.permutation`, which sorts.
     """
-    low, high = jax.random.bits(key, (2, *shape, 1), jnp.uint32)
-    cards = np.arange(64, dtype=np.uint64)  # padded to whole SIMD registers
-    with jax.enable_x64(True):
-        bits = mix_bits(_join_halves(low, high).astype(jnp.uint64) + cards * INCREMENT)
-        draws = _materialize(((bits >> 7) * (cards + 1) >> 57).astype(jnp.uint8))
-    positions = draws
-    for card in range(1, card_count):
-        positions += (positions >= draws[..., card, None]) & (cards < card)
+    with _use_modes():
+        seed, offset = jax.random.bits(key, (2, *shape, 1), jnp.uint32)
+        cards = np.arange(64, dtype=np.uint32)  # padded to whole SIMD registers
+        bits = seed + cards
+        for shift, multiplier in _HASH_ROUNDS:
+            bits = (bits ^ bits >> shift) * np.uint32(multiplier) + offset
+        # Each draw is uniform to within one part in a million.
+        positions = draws = _materialize(((bits >> 6) * (cards + 1) >> 26).astype(jnp.int8))
+        # LLVM folds the added zero and XLA does not, so XLA cannot hoist masks out of a `scan`.
+        indices = jnp.arange(64, dtype=jnp.int8) + ((draws & 1) >> 1)
+        for card in range(1, card_count):
+            positions += (positions >= draws[..., card, None]) & (indices < card)
     decks: Array = _materialize(positions)[..., :card_count]
     return decks
 
@@ -279,10 +330,9 @@ def _deal_unseen_cards(rules: Rules, game: GameState, order: Array) -> GameState
     return game._replace(hands=(hands[0], hands[1], hands[2], hands[3]), stock=stock)
 
 
-def _split_words(game: GameState) -> tuple[GameState, GameState]:
-    low = jax.tree.map(lambda word: word.astype(jnp.uint32), game)
-    return low, jax.tree.map(lambda word: (word >> 32).astype(jnp.uint32), game)
+def _split_words(game: GameState) -> Any:
+    return jax.tree.map(lambda word: (word >> np.array([0, 32])).astype(jnp.uint32), game)
 
 
-def _join_halves(low: Any, high: Any) -> Any:
-    return jax.tree.map(lambda x, y: x.astype(jnp.int64) | y.astype(jnp.int64) << 32, low, high)
+def _join_words(game: GameState) -> Any:
+    return jax.tree.map(lambda x: x[..., 1].astype(jnp.int64) << 32 | x[..., 0], game)

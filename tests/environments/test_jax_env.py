@@ -1,5 +1,7 @@
 """The JAX environment, compared with `Games`. Compilation dominates, so the tests share it."""
 
+import os
+import warnings
 from functools import cache, partial
 from math import factorial
 from types import SimpleNamespace
@@ -10,10 +12,10 @@ import numpy as np
 import pytest
 from scipy.stats import chi2, chisquare
 
-from helpers import create_deck, mark_slow
+from helpers import create_deck, mark_slow, run_python
 from steal_pile_env import Games, Layout, Rules, parse_cards, random_policy
 from steal_pile_env.cards import format_rank_counts
-from steal_pile_env.jax_env import Rollout, StealPile, _shuffle_decks
+from steal_pile_env.jax_env import Rollout, StealPile, _needs_update, _shuffle_decks
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,6 +27,7 @@ HOUSE = StealPile(
 )
 PARTNERS = StealPile(Rules(4, 4, 2, 3, teams="partners"), "visible")
 TINY = StealPile(Rules(2, 2, 2, 2))
+SMALL = StealPile(Rules(2, 3, 2, 4))  # two deals
 ENVS = {"standard": STANDARD, "house": HOUSE, "partners": PARTNERS}
 parametrize_envs = pytest.mark.parametrize(
     "env", mark_slow(ENVS.values(), lambda env: env != STANDARD), ids=ENVS
@@ -43,6 +46,7 @@ def compile_env(env):
     return SimpleNamespace(
         init_from_deck=jit(jax.vmap(env.init_from_deck)),
         step=jit(jax.vmap(env.step)),
+        step_and_reset=jit(jax.vmap(env.step_and_reset)),
         observe=jit(jax.vmap(observe_seats, out_axes=1)),
         determinize=jit(jax.vmap(env.determinize)),
         rollout=jit(partial(roll_out_with_overrides, env)),
@@ -263,6 +267,100 @@ def test_auto_reset_plays_consecutive_games_under_scan():
     assert (outputs[0][num_moves] != outputs[0][2 * num_moves]).any()
 
 
+# step_and_reset
+
+
+@cache
+def record_auto_reset(env):
+    """Return `((state, actions, keys), next_state)` for the steps of pgx's `auto_reset`.
+
+    The first games end together. Then forfeits and truncations make them end at different times.
+    """
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        from pgx.experimental import auto_reset
+
+    step, state = jit(jax.vmap(auto_reset(env.step, env.init))), start_games(env)[1]
+    rng, transitions = np.random.default_rng(0), []
+    for index in range(3 * env.rules.num_moves):
+        actions = random_policy(None, np.array(state.legal_action_mask), rng).astype(np.int32)
+        if index > env.rules.num_moves:
+            actions[rng.random(NUM_GAMES) < 0.1] = -1
+            state = state.replace(truncated=rng.random(NUM_GAMES) < 0.1)
+        arguments = state, actions, np.array(jax.random.key_data(create_keys(index)))
+        state = jax.device_get(step(*arguments))
+        transitions.append((arguments, state))
+    assert 0 < state.terminated.sum() < NUM_GAMES
+    return transitions
+
+
+def assert_states_identical(actual, expected):
+    jax.tree.map(partial(np.testing.assert_array_equal, strict=True), actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("env", "uses_x64"),
+    [
+        pytest.param(SMALL, False, id="small"),
+        pytest.param(STANDARD, True, id="standard-x64", marks=pytest.mark.slow),
+        pytest.param(HOUSE, False, id="house", marks=pytest.mark.slow),
+    ],
+)
+def test_step_and_reset_matches_auto_reset(env, uses_x64):
+    transitions, step = record_auto_reset(env), compile_env(env).step_and_reset
+    with jax.enable_x64(uses_x64):
+        for arguments, expected in transitions:
+            assert_states_identical(step(*arguments), expected)
+
+
+@pytest.mark.slow
+def test_step_and_reset_matches_auto_reset_under_nested_vmap():
+    split_batch = partial(jax.tree.map, lambda leaf: leaf.reshape(16, 4, *leaf.shape[1:]))
+    step = jit(jax.vmap(jax.vmap(SMALL.step_and_reset)))
+    for arguments, expected in map(split_batch, record_auto_reset(SMALL)):
+        assert_states_identical(step(*arguments), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_axes", [(None, 0, None), (None, None, 0), (0, None, None)], ids=str)
+def test_step_and_reset_broadcasts_unbatched_arguments(in_axes):
+    step = jit(jax.vmap(SMALL.step_and_reset, in_axes))
+    batched_step = compile_env(SMALL).step_and_reset
+    repeat = partial(jax.tree.map, lambda leaf: np.repeat(leaf[None], NUM_GAMES, axis=0))
+    for batches, _ in record_auto_reset(SMALL):
+        pairs = [*zip(batches, in_axes, strict=True)]
+        arguments = [x if axis == 0 else get_first_game(x) for x, axis in pairs]
+        repeated = [x if axis == 0 else repeat(get_first_game(x)) for x, axis in pairs]
+        assert_states_identical(step(*arguments), batched_step(*repeated))
+
+
+@pytest.mark.slow
+def test_step_and_reset_matches_auto_reset_without_vmap_or_jit():
+    for arguments, expected in map(get_first_game, record_auto_reset(SMALL)):
+        assert_states_identical(SMALL.step_and_reset(*arguments), expected)
+
+
+def test_step_and_reset_shuffles_only_if_a_game_ends():
+    init_calls = []
+
+    class CountingEnv(StealPile):
+        def init(self, key):
+            jax.debug.callback(lambda: init_calls.append(None))
+            return super().init(key)
+
+    step = jit(jax.vmap(CountingEnv(SMALL.rules).step_and_reset))
+    for arguments, expected in record_auto_reset(SMALL):
+        init_calls.clear()
+        jax.block_until_ready(step(*arguments))
+        jax.effects_barrier()
+        assert bool(init_calls) == expected.terminated.any()
+
+
+@pytest.mark.parametrize(("shape", "is_constant"), [((8, 1024), True), ((256, 1024), False)])
+def test_update_is_unconditional_in_small_batches_on_gpu(shape, is_constant):
+    traced = jax.jit(jax.vmap(jax.vmap(_needs_update))).trace(np.zeros(shape, bool))
+    assert ("dense<true>" in traced.lower(lowering_platforms=("cuda",)).as_text()) == is_constant
+
+
 # rollout
 
 
@@ -426,6 +524,68 @@ def test_results_are_equal_with_x64_enabled():
         assert_trees_equal(jit(call_every_method)(jax.random.key(0)), expected)
 
 
+def test_methods_trace_with_strict_promotion():
+    def check_caller_modes(observations, masks, key):
+        assert jax.config.jax_numpy_dtype_promotion == "strict"
+        assert jax.config.jax_numpy_rank_promotion == "raise"
+        return masks.argmax(axis=1)
+
+    def call_every_method(key):
+        state = TINY.step_and_reset(TINY.step(TINY.determinize(TINY.init(key), key), 0), 0, key)
+        return TINY.observe(state, 1), TINY.rollout(key, check_caller_modes, 3)
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        jax.eval_shape(jax.vmap(call_every_method), create_keys(0))
+
+
+@pytest.mark.slow
+def test_sharded_games_equal_games_on_one_device():
+    code = """
+import jax, numpy as np
+from steal_pile_env import Rules
+from steal_pile_env.jax_env import StealPile
+env = StealPile(Rules(2, 2, 2, 2))
+jit = jax.jit(compiler_options={"xla_backend_optimization_level": 0})
+
+def play_move(state, key):
+    state = env.step(state, state.legal_action_mask.argmax())
+    return env.step_and_reset(state, state.legal_action_mask.argmax(), key), state.observation
+
+def play_games(key):
+    games = env.rollout(key, lambda observations, masks, key: masks.argmax(axis=1), 3)
+    return games, jax.lax.scan(play_move, env.init(key), jax.random.split(key, 7))
+
+keys = jax.random.split(jax.random.key(0), 4)
+expected = jit(jax.vmap(play_games))(keys)
+with jax.set_mesh(jax.make_mesh((2,), ("devices",))):
+    spec = jax.P("devices")
+    keys = jax.device_put(keys, spec)
+    actual = jit(jax.shard_map(jax.vmap(play_games), in_specs=spec, out_specs=spec))(keys)
+    jax.eval_shape(jax.vmap(lambda key: play_move(env.init(key), key)), keys)  # without shard_map
+jax.tree.map(np.testing.assert_array_equal, actual, expected)"""
+    environment = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    result = run_python(code, env=environment)
+    assert result.returncode == 0, result.stderr
+
+
+# Serialization
+
+
+def test_state_consists_of_tuples_which_flax_serializes_without_registration():
+    state = create_state(STANDARD, 3)
+    leaves = jax.tree.leaves(state, is_leaf=lambda node: not isinstance(node, tuple))
+    assert all(isinstance(leaf, jax.Array) for leaf in leaves)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:flax")
+def test_flax_restores_state_that_plays_on_identically():
+    serialization = pytest.importorskip("flax.serialization")
+    state = create_state(STANDARD, 3)
+    restored = serialization.from_bytes(create_state(STANDARD, 0), serialization.to_bytes(state))
+    assert_states_identical(restored, state)
+    assert_trees_equal(play_moves(STANDARD, restored, 9), play_moves(STANDARD, state, 9))
+
+
 # Errors
 
 
@@ -458,9 +618,10 @@ def test_step_rejects_action_that_is_not_one_integer(action):
         STANDARD.step(get_first_game(create_state(STANDARD, 0)), action)
 
 
-def test_step_rejects_batch_of_states():
+@pytest.mark.parametrize("step", [STANDARD.step, STANDARD.step_and_reset])
+def test_step_rejects_batch_of_states(step):
     with pytest.raises(ValueError, match=r"use jax\.vmap"):
-        STANDARD.step(create_state(STANDARD, 0), 0)
+        step(create_state(STANDARD, 0), 0, jax.random.key(0))
 
 
 @pytest.mark.parametrize("player_id", [-1, 2])
