@@ -1,6 +1,6 @@
 """PPO by self-play in JAX. The games and the updates compile to one program.
 
-python examples/jax_ppo.py [SEED]    (needs the jax extra; it uses a GPU if JAX has one)
+python examples/jax_ppo.py [SEED]    (needs the jax extra; it uses all of JAX's devices)
 """
 
 import sys
@@ -19,6 +19,8 @@ RULES, WIDTH = Rules(), 32
 LEARNING_RATE, ENT_COEF, VF_COEF, GAE_LAMBDA, CLIP_RANGE = 1e-2, 0.08, 2.0, 0.4, 0.2
 IS_CPU = jax.default_backend() == "cpu"
 NUM_UPDATES, NUM_GAMES, NUM_MINIBATCHES = (150, 512, 16) if IS_CPU else (200, 32_768, 16)
+# Each device plays NUM_GAMES games in an update, and all devices have the same parameters.
+MESH = jax.sharding.Mesh(jax.devices(), "devices")
 DTYPE = jnp.float32 if IS_CPU else jnp.bfloat16
 ENV, LAYOUT = StealPile(RULES), Layout(RULES)
 
@@ -88,11 +90,12 @@ def compute_loss(params, observations, masks, actions, old_log_probs, advantages
     policy_loss = -jnp.minimum(ratios * advantages, clipped * advantages)
     entropy = -(jnp.exp(log_probs) * log_probs).sum(axis=-1)
     loss = policy_loss - ENT_COEF * entropy + VF_COEF * (values - returns) ** 2
-    return loss.mean(where=masks.sum(axis=-1) > 1)
+    return jax.lax.pmean(loss.mean(where=masks.sum(axis=-1) > 1), "devices")
 
 
 def update(optimizer, state, key):
-    """Play a batch of games, and take one gradient step on each minibatch of them."""
+    """Play a batch of games on each device, and take one gradient step on each minibatch."""
+    key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
     games = ENV.rollout(key, partial(sample_actions, state[0]), NUM_GAMES)
     (log_probs, values), is_decision = games.extras, games.masks.sum(axis=-1) > 1
     returns = compute_returns(games.rewards, values, is_decision)
@@ -110,7 +113,8 @@ def update(optimizer, state, key):
         updates, optimizer_state = optimizer.update(gradient, optimizer_state)
         return (optax.apply_updates(params, updates), optimizer_state), None
 
-    return jax.lax.scan(apply_gradient, state, minibatches)[0], is_decision.sum()
+    decision_count = jax.lax.psum(is_decision.sum(), "devices")
+    return jax.lax.scan(apply_gradient, state, minibatches)[0], decision_count
 
 
 @partial(jax.jit, static_argnames="num_updates")
@@ -120,9 +124,10 @@ def train(key, num_updates=NUM_UPDATES):
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(schedule))
     keys = jax.random.split(key, 1 + num_updates)
     params = init_params(keys[0])
-    state, counts = jax.lax.scan(
-        partial(update, optimizer), (params, optimizer.init(params)), keys[1:]
+    update_all = jax.shard_map(
+        partial(update, optimizer), mesh=MESH, in_specs=jax.P(), out_specs=jax.P()
     )
+    state, counts = jax.lax.scan(update_all, (params, optimizer.init(params)), keys[1:])
     return state[0], counts
 
 

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from runpy import run_path
 
@@ -6,7 +7,7 @@ import optuna
 import pytest
 import torch
 
-from helpers import estimate_win_share
+from helpers import estimate_win_share, run_python
 from steal_pile_env import Rules
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -35,6 +36,22 @@ def test_jax_ppo_example_learns_to_beat_random():
     assert decision_counts.shape == (4,)
     policy = example["create_policy"](params)
     assert estimate_win_share(policy, "random", Rules(), 1000)["low"] > 0.55
+
+
+@pytest.mark.slow
+def test_jax_ppo_example_trains_one_policy_on_all_devices():
+    code = f"""
+import jax, numpy as np, runpy
+example = runpy.run_path({str(EXAMPLES / "jax_ppo.py")!r})
+params, (decision_count,) = example["train"](jax.random.key(0), 1)
+assert decision_count > 2 * example["NUM_GAMES"] * example["RULES"].num_moves
+for leaf in jax.tree.leaves(params):
+    first, _, last = leaf.addressable_shards
+    np.testing.assert_array_equal(first.data, last.data)
+example["create_policy"](params)(np.zeros((5, 125), np.int8), np.ones((5, 13), bool), None)"""
+    environment = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=3"}
+    result = run_python(code, env=environment)
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.slow
