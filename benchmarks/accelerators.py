@@ -59,19 +59,27 @@ def play_rollout(num_games, key):
     return jnp.full(env.rules.num_moves, num_games), games.extras, games.rewards.sum()
 
 
-def play_pgx_style(env, resets, num_games, key):
-    """Play with a reset after each finished game, or else whole games of Leduc."""
-    step = jax.vmap(auto_reset(env.step, env.init) if resets else env.step)
+def play_pgx_style(env, step_and_reset, num_games, key, is_staggered=False):
+    """Play with `step_and_reset`, or whole games of Leduc if it is None.
 
-    def play_move(state, key):
+    If `is_staggered`, each game forfeits once, so that some games end at every step.
+    """
+    resets, step = step_and_reset is not None, jax.vmap(step_and_reset or env.step)
+
+    def play_move(state, inputs):
+        key, move_index = inputs
         count = num_games if resets else (~state.terminated).sum()
         action_key, step_key = jax.random.split(key)
         actions, checksum = act_randomly(state.observation, state.legal_action_mask, action_key)
+        if is_staggered:
+            forfeits = jnp.arange(num_games) % env.rules.num_moves == move_index
+            actions = jnp.where(forfeits, -1, actions)
         state = step(state, actions, jax.random.split(step_key, num_games))
         return state, (count, checksum, state.rewards.sum())
 
     keys = jax.random.split(key, AUTO_RESET_MOVES if resets else LEDUC_MAX_MOVES)
-    return jax.lax.scan(play_move, jax.vmap(env.init)(jax.random.split(key, num_games)), keys)[1]
+    state = jax.vmap(env.init)(jax.random.split(key, num_games))
+    return jax.lax.scan(play_move, state, (keys, jnp.arange(len(keys))))[1]
 
 
 def play_nashbench(resets, num_games, key):
@@ -91,23 +99,27 @@ def play_nashbench(resets, num_games, key):
 
 def compare_environments():
     """Whole-game rollouts face the faster of each peer's two loops."""
-    rows, leduc = [], pgx.make("leduc_holdem")
+    rows, env, leduc = [], StealPile(), pgx.make("leduc_holdem")
+    leduc_steps = auto_reset(leduc.step, leduc.init), None
     for num_games in (8192,) if jax.default_backend() == "cpu" else (8192, 262_144):
 
         def create(play, *arguments, num_games=num_games):
             return create_timer(create_job(partial(play, *arguments, num_games)), 0.3)
 
         rollout = create(play_rollout)
-        pgx_timers = [create(play_pgx_style, leduc, resets) for resets in (True, False)]
+        pgx_timers = [create(play_pgx_style, leduc, step) for step in leduc_steps]
         nashbench_timers = [create(play_nashbench, resets) for resets in (True, False)]
         comparisons = {
             ("rollout", "pgx"): (rollout, pgx_timers),
             ("rollout", "nashbench"): (rollout, nashbench_timers),
-            ("auto_reset", "pgx, auto_reset"): (
-                create(play_pgx_style, StealPile(), True),
-                pgx_timers[:1],
-            ),
         }
+        for name, step, is_staggered in (
+            ("step_and_reset", env.step_and_reset, False),
+            ("step_and_reset, staggered", env.step_and_reset, True),
+            ("auto_reset", auto_reset(env.step, env.init), False),
+        ):
+            timer = create(partial(play_pgx_style, is_staggered=is_staggered), env, step)
+            comparisons[name, "pgx, auto_reset"] = timer, pgx_timers[:1]
         for (name, peer), (timer, peer_timers) in comparisons.items():
             results = [compare_throughput(timer, peer_timer, 5) for peer_timer in peer_timers]
             rate, peer_rate, ratio = max(results, key=lambda result: result[1])
@@ -134,7 +146,7 @@ def run_jax_ppo(example, seed):
     compile_end = perf_counter()
     params, counts = jax.block_until_ready(compiled(key))
     seconds = perf_counter() - compile_end
-    return example["create_policy"](params), int(counts.sum()), seconds, compile_end - start
+    return example["create_policy"](params), sum(counts.tolist()), seconds, compile_end - start
 
 
 def estimate_win_share(policy, opponent):
