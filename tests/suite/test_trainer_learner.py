@@ -12,7 +12,7 @@ from steal_pile_agents.suite.tasks import EVALUATION_POLICY_DIRECTORY
 from steal_pile_agents.training import factories
 from steal_pile_agents.training.settings import Settings
 
-TRIAL_SETTINGS = "minutes", "steps", "seed", "observation", "keep"
+TRIAL_SETTINGS = "minutes", "steps", "seed", "observation", "keep", "jobs"
 NON_DEFAULT_SETTINGS = {
     "opponent": ("self", "greedy"),
     "fixed_share": 0.3,
