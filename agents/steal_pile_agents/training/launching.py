@@ -6,8 +6,10 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,7 +43,7 @@ def join_torchrun() -> Iterator[ProcessGroup]:
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     store = distributed.PrefixStore(f"steal-pile/{attempt}/{next(_join_counter)}", store)
     group = ProcessGroup(rank, int(os.environ["LOCAL_RANK"]), size, store=store)
-    group.backend = distributed.ProcessGroupGloo(store, rank, size)
+    _connect(group, partial(distributed.ProcessGroupGloo, store, rank, size))
     with closing(group), _report_errors(store):
         yield group
         # Process 0 has then received its last message, and saved the run.
@@ -57,18 +59,20 @@ def start_workers(size: int, work: Callable[[ProcessGroup], object]) -> Iterator
         return
     payload = serialize_for_workers(work)
     with TemporaryDirectory() as directory, ExitStack() as stack:
-        path = str(Path(directory, "store"))
+        store = distributed.FileStore(path := str(Path(directory, "store")))
+        # It is closed after the workers are killed, since closing waits for a pending message.
+        group = stack.enter_context(closing(ProcessGroup(size=size, store=store)))
         workers = [stack.enter_context(_start_worker(path, x, size)) for x in range(1, size)]
         for worker in workers:
             with suppress(BrokenPipeError):  # The loop below reports a worker that has exited.
                 worker.stdin.write(payload)
                 worker.stdin.flush()
-        store = distributed.FileStore(path)
         while store.add("ready", 0) < len(workers):
             if any(worker.poll() is not None for worker in workers):
                 raise create_failure(store)
             sleep(0.02)
-        yield _connect_locally(store, 0, size)
+        _connect(group, partial(_create_local_backend, group))
+        yield group
 
 
 @contextmanager
@@ -90,20 +94,36 @@ def run_worker() -> None:
         work = pickle.load(sys.stdin.buffer)
         (watcher := Thread(target=lambda: os._exit(len(os.read(0, 1))))).start()
         store.add("ready", 1)
-        group = _connect_locally(store, rank, size)
+        group = ProcessGroup(rank, rank, size, store=store)
+        _connect(group, partial(_create_local_backend, group))
         work(group)
         watcher.join()  # Process 0 may still be receiving the last message.
     os._exit(1)  # A normal exit would wait for any thread of an opponent.
 
 
-def _connect_locally(store: Any, rank: int, size: int) -> ProcessGroup:
+def _connect(group: ProcessGroup, create_backend: Callable[[], Any]) -> None:
+    """Create the backend in a thread with Linux's batch scheduling, which Gloo's threads inherit.
+
+    Otherwise, when all cores are busy, its polling thread preempts the holder of a lock and spins.
+    """
+
+    def create_in_batch_mode() -> None:
+        with suppress(AttributeError, OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        group.backend = create_backend()
+
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(create_in_batch_mode).result()
+
+
+def _create_local_backend(group: ProcessGroup) -> Any:
     # By default, Gloo listens on the address of the host name, which other machines can reach.
     gloo = distributed.ProcessGroupGloo
     options = gloo._Options()
     options._devices, options._timeout = [gloo.create_device("127.0.0.1")], _CONNECT_TIMEOUT
-    backend = gloo(store, rank, size, options)
+    backend = gloo(group.store, group.rank, group.size, options)
     backend.set_timeout(_LOCAL_TIMEOUT)
-    return ProcessGroup(rank, rank, size, backend, store)
+    return backend
 
 
 @contextmanager
