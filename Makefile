@@ -3,20 +3,30 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 EXAMPLES := sb3 tianshou torchrl rllib openenv trl
 
-.PHONY: train test check stress notebooks wheel benchmark accelerators leaderboard exploitability learning \
+.PHONY: train test check browser stress notebooks wheel benchmark accelerators leaderboard exploitability learning \
 	references examples constraints lowest
 
 train: .venv/train
 	$(BIN)/python train.py $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses auto -m "not slow and not browser" $(ARGS)
 
 check: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Needs Node.js, and Chromium on the PATH.
+browser: .venv/dev node_modules
+	npx biome check
+	npx tsc
+	$(BIN)/pytest --numprocesses auto -m browser $(ARGS)
+
+node_modules: package.json
+	npm install --silent --no-package-lock
+	touch $@
 
 stress: .venv/dev
 	$(BIN)/pytest --numprocesses auto -m slow
@@ -70,7 +80,7 @@ lowest: | $(UV)
 		--extra openspiel --output-file .venv-lowest/constraints.txt pyproject.toml
 	$(UV) pip install --quiet --python .venv-lowest --constraint .venv-lowest/constraints.txt --editable ".[dev]"
 	.venv-lowest/bin/tensorboard --version
-	.venv-lowest/bin/pytest --numprocesses auto $(ARGS)
+	.venv-lowest/bin/pytest --numprocesses auto -m "not browser" $(ARGS)
 
 .venv/train .venv/dev .venv/benchmark: .venv/%: pyproject.toml constraints.txt .venv/pyvenv.cfg | $(UV)
 	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable ".[$*]"

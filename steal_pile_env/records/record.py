@@ -19,8 +19,9 @@ from ..utils.files import (
 )
 from ..utils.text import escape_control_characters
 from ..utils.validation import validate_option
+from .page import describe_game, format_notebook_output, format_page
 from .replay import Replay
-from .view import View
+from .view import SPECTATOR, View
 
 if TYPE_CHECKING:
     from ..engine import Game
@@ -164,6 +165,19 @@ class Record:
 
         return encode_gif(self.views(seat))
 
+    def to_html(self, seat: int | str = 0, turn: int = 0) -> str:
+        """Return a self-contained page that steps through the game. It contains every hand.
+
+        Args:
+            seat: The view that the page opens with: a seat index, or "spectator".
+            turn: The number of moves that have been played when it opens.
+
+        Raises:
+            ValueError: If `seat` or `turn` is out of range.
+        """
+        view = self.view(seat, turn)
+        return format_page(game=describe_game(self.views(SPECTATOR), view.viewer, view.turn))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the record to `path` as JSON, atomically. Missing directories are created.
 
@@ -205,6 +219,10 @@ class Record:
 
     def _repr_png_(self) -> bytes:
         return self.view(self.rules.turn_order[len(self.moves)])._repr_png_()
+
+    def _repr_html_(self) -> str:
+        seat = self.rules.turn_order[turn := len(self.moves)]
+        return format_notebook_output(self.to_html(seat, turn), self.view(seat))
 
     def _create_replay(self, turn: int | None = None) -> Replay:
         replay = Replay(self.rules, self.deck)

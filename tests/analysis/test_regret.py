@@ -19,8 +19,8 @@ from steal_pile_agents import (
     mix_policies,
 )
 from steal_pile_agents.analysis import shards
+from steal_pile_agents.analysis.decisions import classify_positions
 from steal_pile_agents.analysis.labeling import NoisyPolicy
-from steal_pile_agents.analysis.regret import _classify_positions
 from steal_pile_agents.analysis.regret_report import POSITION_TYPES
 from steal_pile_agents.solver.nash import Nash
 from steal_pile_agents.utils.intervals import Estimate
@@ -138,7 +138,7 @@ def test_result_does_not_depend_on_jobs(monkeypatch):
 )
 def test_position_types(moves, expected):
     game = create_game_after_moves("7 9", ["7 2 3 4", "7 Q K A"], moves)
-    (types,) = _classify_positions(game.rules, *(array[None] for array in game.observe()))
+    (types,) = classify_positions(game.rules, *(array[None] for array in game.observe()))
     assert np.array(POSITION_TYPES)[types].tolist() == expected
 
 
@@ -150,7 +150,7 @@ def test_analyze_command_saves_results_and_reviewable_records(cli):
     assert "is not exploitability" in output
     assert Path("a b/2-random/regret.png").read_bytes().startswith(b"\x89PNG")
     worst, path = saved["mistakes"][0], "a b/1-greedy/mistakes/01.json"
-    assert f"replay '{path}' --review --seat seat:{worst['turn'] % 2}" in output
+    assert "open a b/1-greedy/report.html" in output
     assert Record.load(path).game().done
     assert f"? regret {worst['regret']:.0%}" in cli("replay", path, "--seat", "greedy", "--review")
     assert "already exists" in cli(

@@ -24,6 +24,11 @@ class MoveEvaluation(NamedTuple):
     regret: Estimate  # The best move's win share minus this move's, paired by sample.
 
 
+class TurnReview(NamedTuple):
+    moves: list[MoveEvaluation]  # the best first
+    beliefs: dict[int, Array]  # for each other seat, the probability that it holds each rank
+
+
 class MoveEvaluator:
     """Evaluates moves by rollouts to the end of the game, with the champion in every seat.
 
@@ -42,6 +47,7 @@ class MoveEvaluator:
             self.policy_name, self.policy = "champion", load_champion(rules)
         except RulesMismatchError:
             self.policy_name, self.policy = "counting", Counting(rules)
+        self.method = f"{self.num_samples:,} games per move played out by {self.policy_name}"
         self.search = BeliefWeightedSearch(
             EmpiricalBeliefModel(rules, self.policy, has_deal_history), self.num_samples
         )
@@ -78,18 +84,19 @@ class MoveEvaluator:
             self.search.is_exact(get_turns(self.rules, observations[0]))
         )
 
-    def review_move(
-        self, record: Record, turn: int, rng: np.random.Generator
-    ) -> tuple[MoveEvaluation, MoveEvaluation]:
-        """Return (played move, best move) at `turn`, using only that player's observation."""
-        observation = record.game(turn).observe()[0][None]
-        played_rank = record.moves[turn] // NUM_SUITS
-        moves = {move.rank: move for move in self.evaluate_moves(observation, rng)}
-        best_rank = next(iter(moves))
-        if moves[played_rank].regret.low > 0:
+    def review_turn(self, record: Record, turn: int, rng: np.random.Generator) -> TurnReview:
+        """Evaluate the position at `turn`, using only that player's observation."""
+        observation = record.game(turn).observe()[0]
+        moves = self.evaluate_moves(observation[None], rng)
+        played_ranks = [card // NUM_SUITS for card in record.moves[turn : turn + 1]]
+        if any(move.regret.low > 0 for move in moves if move.rank in played_ranks):
             # Evaluate again on independent samples to remove the maximization bias.
-            moves = {move.rank: move for move in self.evaluate_moves(observation, rng, best_rank)}
-        return moves[played_rank], moves[best_rank]
+            best_rank = moves[0].rank
+            moves = self.evaluate_moves(observation[None], rng, best_rank)
+            moves.sort(key=lambda move: move.rank != best_rank)
+        beliefs = self.search.estimate_beliefs(observation, *rng.spawn(1))
+        other_seats = self.rules.get_seats_from(self.rules.turn_order[turn])[1:]
+        return TurnReview(moves, dict(zip(other_seats, beliefs, strict=True)))
 
 
 def find_reviewable_turns(record: Record, viewer: int | None) -> list[int]:

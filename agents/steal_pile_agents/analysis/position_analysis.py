@@ -1,14 +1,15 @@
 """A policy's regret and rate of mistakes on labeled positions, by level."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 
 import numpy as np
 
-from steal_pile_env import Games, Policy, Rules
-from steal_pile_env.cards import NUM_SUITS
+from steal_pile_env import Games, Policy, Record, Rules
+from steal_pile_env.cards import NUM_SUITS, Card
 from steal_pile_env.game import ENVIRONMENT_VERSION, layout_of
 from steal_pile_env.policy import bind_policy, get_observation_type
 from steal_pile_env.rollouts import copy_policy
@@ -19,9 +20,10 @@ from ..policies.errors import LegalActionWrapper
 from ..tournament.arena import get_default_name
 from ..utils.intervals import Estimate
 from ..utils.parallel import PickledByValue, ProgressCallback, map_parallel, split_chunks
-from ..utils.replies import count_replies, create_reply_tables
+from ..utils.replies import ReplyLog, active_reply_log, count_replies, create_reply_tables
 from ..utils.seeds import SEED_RANGE, SeedNamespace, create_seed_sequence
 from ..utils.tables import TextTable
+from .decisions import REPORT_DECISION_COUNT, Decision, format_report
 from .labeled_positions import LabeledPositions, resolve_positions
 from .oracle import MIN_REGRET
 
@@ -43,6 +45,7 @@ class PositionAnalysis:
     seed: int
     actions: Array
     answers: dict[str, int]
+    decisions: Sequence[Decision] = ()  # the worst, for report.html
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.name!r}: regret {self.regret:.4f}>"
@@ -107,7 +110,9 @@ class PositionAnalysis:
             "levels": levels,
             "actions": self.actions.tolist(),
         }
-        return {"analysis.json": format_json(content)}
+        entries = [decision.describe(decision.turn % 2) for decision in self.decisions]
+        report = format_report(self.name, self.create_tables(), {}, entries)
+        return {"analysis.json": format_json(content), "report.html": report}
 
 
 def _group_by_level(positions: LabeledPositions) -> dict[str, Array]:
@@ -154,17 +159,33 @@ def analyze_positions(
     batches = [rows for group in groups for rows in split_chunks(group, _MAX_BATCH_SIZE)]
     tasks = enumerate(positions.observations[rows] for rows in batches)
     results = map_parallel(partial(_query_policy, PickledByValue(policy), rules, seed), tasks, jobs)
-    actions = np.empty(len(positions), int)
+    actions, replies = np.empty(len(positions), int), ReplyLog()
     with count_replies(answers := Counter[str]()):
-        for count, (rows, ranks) in enumerate(zip(batches, results, strict=True), 1):
+        for count, (rows, (ranks, log)) in enumerate(zip(batches, results, strict=True), 1):
             actions[rows] = ranks
+            replies |= log
             on_progress(count, len(batches))
-    return PositionAnalysis(name, positions, seed, actions, dict(answers))
+    analysis = PositionAnalysis(name, positions, seed, actions, dict(answers))
+    worst = [x.add_reply(replies).add_probabilities(policy) for x in _list_worst(analysis)]
+    return replace(analysis, decisions=worst)
+
+
+def _list_worst(analysis: PositionAnalysis) -> Iterator[Decision]:
+    """Yield the worst decisions. In their records, the suits and the hidden cards are arbitrary."""
+    positions, regrets, rules = analysis.positions, analysis.regrets, analysis.positions.rules
+    rows = np.argsort(-regrets, kind="stable")[:REPORT_DECISION_COUNT]
+    for row in rows[regrets[rows] > MIN_REGRET]:
+        fields = layout_of(rules, "history").split(positions.observations[row, None])
+        (deck,) = _create_decks(rules, fields, turn := int(positions.turns[row]))
+        ranks = [*(fields["moves"][0, :turn] - 1).tolist(), int(analysis.actions[row])]
+        names = [analysis.name if seat == turn % 2 else "opponent" for seat in rules.seats]
+        record = Record.of(rules, deck, map(Card, ranks), players=names)
+        yield Decision(record, turn, positions.action_values[row], positions.probabilities[row])
 
 
 def _query_policy(
     pickled_policy: PickledByValue[Policy], rules: Rules, seed: int, task: tuple[int, Array]
-) -> Array:
+) -> tuple[Array, ReplyLog]:
     """Replay the games of some observations at one turn, and return a new copy's actions there."""
     from ..solver.positions import Positions
 
@@ -179,7 +200,8 @@ def _query_policy(
         if games.seat == turn % 2 and games.layout.observation != "history":
             policy(*games.observe(), games.rng)
         games.step(ranks)
-    return np.asarray(policy(*games.observe(), games.rng))
+    with active_reply_log.set(replies := ReplyLog()):
+        return np.asarray(policy(*games.observe(), games.rng)), replies
 
 
 def _create_decks(rules: Rules, fields: dict[str, Array], turn: int) -> Array:

@@ -20,13 +20,19 @@ from steal_pile_env.policy import check_policy_rules
 from steal_pile_env.utils import Array, validate_option
 
 from ..loading.loader import PolicySpec, resolve_policy
-from ..policies.features import Features
 from ..tournament.arena import get_default_name
 from ..tournament.match import Entrant, play_match
 from ..utils.parallel import ProgressCallback
-from ..utils.replies import count_replies
+from ..utils.replies import ReplyLog, active_reply_log, count_replies
+from .decisions import (
+    POSITION_TYPES,
+    REPORT_DECISION_COUNT,
+    Decision,
+    classify_positions,
+    select_worst,
+)
 from .oracle import MIN_REGRET, Oracle
-from .regret_report import POSITION_TYPES, Analysis, Mistake
+from .regret_report import Analysis, Mistake
 from .shards import count_decks, map_shards, split_decks
 
 DEFAULT_GAME_COUNT, DEFAULT_MISTAKE_COUNT = 400, 5
@@ -80,12 +86,13 @@ def analyze_policy(
     entrant = name, resolve_policy(policy, rules)
     check_policy_rules(entrant[1], rules)
     shards = split_decks(rules, count_decks(games))
-    evaluate = partial(_analyze_shard, entrant, Oracle(rules, solution), keep)
+    evaluate = partial(_analyze_shard, entrant, Oracle(rules, solution))
     with count_replies(answers := Counter[str]()):
-        parts, mistakes = zip(
+        parts, decisions = zip(
             *map_shards(evaluate, rules, shards, seed, jobs, on_progress), strict=True
         )
     scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
+    worst = select_worst(chain(*decisions))
     return Analysis(
         name,
         rules,
@@ -95,68 +102,53 @@ def analyze_policy(
         regrets=scores.regrets,
         max_regrets=scores.max_regrets,
         position_types=scores.position_types,
-        mistakes=_select_worst([*chain(*mistakes)], keep),
+        mistakes=[*map(Mistake.from_decision, worst[:keep])],
         answers=dict(answers),
+        decisions=[decision.add_probabilities(entrant[1]) for decision in worst],
     )
 
 
 def _analyze_shard(
-    entrant: Entrant, oracle: Oracle, keep: int, dealt_games: Games
-) -> tuple[_Scores, list[Mistake]]:
+    entrant: Entrant, oracle: Oracle, dealt_games: Games
+) -> tuple[_Scores, list[Decision]]:
     entrants: list[Entrant] = [entrant, ("nash", oracle.nash)]
     shape = dealt_games.num_games, dealt_games.rules.num_moves
     types = np.zeros((*shape, len(POSITION_TYPES)), bool)
     scores = _Scores(
         np.zeros(shape), np.zeros(shape), types, np.zeros(shape[0]), np.zeros(shape[0])
     )
-    mistakes = []
+    decisions = []
     for seat, seating in enumerate([(0, 1), (1, 0)]):
-        games = play_match(dealt_games, entrants, seating).games
+        with active_reply_log.set(replies := ReplyLog()):
+            games = play_match(dealt_games, entrants, seating).games
         scores.win_shares[:] += games.win_shares[:, seat]
-        best_ranks = _score_moves(oracle, dealt_games.copy(), games.get_moves(), seat, scores)
+        labels = _score_moves(oracle, dealt_games.copy(), games.get_moves(), seat, scores)
         scores.surpluses[:] += oracle.nash.sum_surpluses(dealt_games, games.get_moves(), seat)
         names = tuple(entrants[index][0] for index in seating)
         regrets = scores.regrets * (np.arange(shape[1]) % 2 == seat)
-        worst = np.unravel_index(np.argsort(-regrets, axis=None, kind="stable")[:keep], shape)
-        mistakes += [
-            Mistake(
-                float(regrets[game, turn]),
-                turn,
-                int(best_ranks[game, turn]),
-                replace(games.record(game), players=names),
-            )
-            for game, turn in np.transpose(worst).tolist()
-            if regrets[game, turn] > MIN_REGRET
-        ]
-    return scores, _select_worst(mistakes, keep)
+        worst = np.argsort(-regrets, axis=None, kind="stable")[:REPORT_DECISION_COUNT]
+        for game, turn in np.transpose(np.unravel_index(worst, shape)).tolist():
+            if regrets[game, turn] > MIN_REGRET:
+                record = replace(games.record(game), players=names)
+                decision = Decision(record, turn, *labels[:, game, turn].copy())
+                decisions.append(decision.add_reply(replies))
+    return scores, select_worst(decisions)
 
 
 def _score_moves(oracle: Oracle, games: Games, moves: Array, seat: int, scores: _Scores) -> Array:
-    """Replay `moves` in `games`, and write the regrets of `seat`. Return its best ranks."""
-    best_ranks = np.zeros(moves.shape, int)
+    """Replay `moves` in `games`, and write the regrets of `seat`.
+
+    Returns its action values and the solution's probabilities, as (2, games, turns, ranks).
+    """
+    labels = np.zeros((2, *moves.shape, games.rules.num_ranks))
     for turn, ranks in enumerate(moves.T):
         if games.seat == seat:
             observations, masks = games.observe(observation="history")
             rows = np.flatnonzero(masks.sum(axis=1) > 1)
-            regrets = oracle.evaluate(observations[rows], beliefs=False).regrets
-            best_ranks[rows, turn] = (regrets == 0).argmax(axis=1)
+            result = oracle.evaluate(observations[rows], beliefs=False)
+            labels[:, rows, turn], regrets = result[:2], result.regrets
             scores.regrets[rows, turn] = regrets[np.arange(len(rows)), ranks[rows]]
             scores.max_regrets[rows, turn] = np.nanmax(regrets, axis=1)
-            scores.position_types[:, turn] = _classify_positions(games.rules, observations, masks)
+            scores.position_types[:, turn] = classify_positions(games.rules, observations, masks)
         games.step(ranks)
-    return best_ranks
-
-
-def _classify_positions(rules: Rules, observations: Array, masks: Array) -> Array:
-    """Return which of the `POSITION_TYPES` each position has, unless its move is forced."""
-    features, is_held = Features(rules, observations), masks.T
-    own_top, other_top = features["tops"] > 0
-    can_steal = (other_top & is_held).any(axis=0)
-    is_at_risk = (own_top & (features.unseen_counts > 0)).any(axis=0)
-    must_discard = ~((features.gains > 0) & is_held).any(axis=0)
-    types = [can_steal, is_at_risk, must_discard, ~(can_steal | is_at_risk | must_discard)]
-    return np.transpose(types) & (masks.sum(axis=1, keepdims=True) > 1)
-
-
-def _select_worst(mistakes: list[Mistake], count: int) -> list[Mistake]:
-    return sorted(mistakes, key=lambda mistake: -mistake.regret)[:count]
+    return labels

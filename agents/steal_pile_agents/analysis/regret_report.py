@@ -1,5 +1,6 @@
 """The result of `analyze_policy`, with its tables, plot and files."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from steal_pile_env import Record, Rules
 from steal_pile_env.cards import NUM_SUITS, RANKS
 from steal_pile_env.game import ENVIRONMENT_VERSION
+from steal_pile_env.records import SPECTATOR
 from steal_pile_env.utils import Array, format_json, write_files
 
 from ..utils.intervals import Estimate
@@ -17,14 +19,15 @@ from ..utils.locking import check_no_outputs
 from ..utils.outputs import create_figure, format_plot_label, render_figure
 from ..utils.replies import create_reply_tables
 from ..utils.tables import TextTable
+from .decisions import POSITION_TYPES, Decision, format_report
 
 FORMAT_VERSION = 1
-OUTPUT_PATTERNS = "analysis.json", "regret.png", "mistakes/*.json"
+OUTPUT_PATTERNS = "analysis.json", "regret.png", "report.html", "mistakes/*.json"
+_MISTAKES_TITLE = "Worst decisions"
 REGRET_CAVEAT = (
     "Regret against nash is not exploitability: an opponent that adapts can beat a policy with no "
     "regret. steal-pile exact and steal-pile exploit measure that."
 )
-POSITION_TYPES = "steal available", "own pile at risk", "forced discard", "none of these"
 
 
 class Mistake(NamedTuple):
@@ -34,6 +37,11 @@ class Mistake(NamedTuple):
     turn: int
     best_rank: int
     record: Record
+
+    @classmethod
+    def from_decision(cls, decision: Decision) -> Mistake:
+        best_rank = int(np.nanargmax(decision.action_values))
+        return cls(decision.regret, decision.turn, best_rank, decision.record)
 
     @property
     def played_rank(self) -> int:
@@ -66,6 +74,7 @@ class Analysis:
     position_types: Array
     mistakes: list[Mistake]
     answers: dict[str, int]
+    decisions: Sequence[Decision] = ()  # the worst, for report.html
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.name!r}: win share {self.share:.4f} in {self.games:,} games>"
@@ -171,7 +180,7 @@ class Analysis:
             numbers = map(str, (number, mistake.turn % 2, mistake.turn + 1))
             rows.append([*numbers, *ranks, f"{mistake.regret:.3f}"])
         header = ["number", "seat", "move", "played", "best", "regret"]
-        return TextTable("Worst decisions", header, rows)
+        return TextTable(_MISTAKES_TITLE, header, rows)
 
     def create_figure(self) -> Any:
         """Return a Matplotlib figure of the regret at each move."""
@@ -194,7 +203,7 @@ class Analysis:
         return figure
 
     def save(self, directory: str | PathLike[str]) -> None:
-        """Write analysis.json, regret.png, and a record for each mistake in mistakes/.
+        """Write analysis.json, regret.png, report.html, and a record for each mistake in mistakes/.
 
         Raises:
             FileExistsError: If `directory` already contains an analysis.
@@ -222,8 +231,12 @@ class Analysis:
             "mistakes": [{key: getattr(x, key) for key in mistake_keys} for x in self.mistakes],
         }
         records = enumerate((mistake.record.to_json() for mistake in self.mistakes), 1)
+        plot = render_figure(self.create_figure())
+        tables = [table for table in self.create_tables() if table.title != _MISTAKES_TITLE]
+        entries = [decision.describe(SPECTATOR) for decision in self.decisions]
         return {
             "analysis.json": format_json(content),
-            "regret.png": render_figure(self.create_figure()),
+            "regret.png": plot,
+            "report.html": format_report(self.name, tables, {"Regret by move": plot}, entries),
             **{f"mistakes/{number:02}.json": text for number, text in records},
         }

@@ -3,23 +3,23 @@
 import numpy as np
 
 from steal_pile_env import Record
-from steal_pile_env.cards import NUM_SUITS
 from steal_pile_env.utils import Array
 
 from ..utils.intervals import Estimate
-from .move_evaluation import MoveEvaluation
+from .move_evaluation import MoveEvaluation, TurnReview
 from .oracle import MIN_REGRET, Oracle
 
 
 class SolvedMoveEvaluator(Oracle):
     """Evaluates moves against `nash`, from what the player could know."""
 
-    min_regret = MIN_REGRET
+    min_regret, method = MIN_REGRET, "the game's solution"
 
-    def evaluate_turn(self, record: Record, turn: int) -> list[MoveEvaluation]:
-        """Return the legal moves at `turn`, by decreasing win share."""
+    def review_turn(self, record: Record, turn: int, rng: np.random.Generator) -> TurnReview:
         observation = record.game(turn).observe(observation="history")[0]
-        return sort_moves(self.evaluate(observation[None], beliefs=False).action_values[0])
+        result = self.evaluate(observation[None])
+        beliefs = {1 - turn % 2: result.beliefs[0] @ (result.hands > 0)}
+        return TurnReview(sort_moves(result.action_values[0]), beliefs)
 
     def evaluate_summary(self, observations: Array) -> list[MoveEvaluation] | None:
         """Return the moves for the result of `parse_position`, if it determines the deal."""
@@ -28,13 +28,6 @@ class SolvedMoveEvaluator(Oracle):
         if len(observations) > 1 or not (positions := infer_position(self.nash, observations)):
             return None
         return sort_moves(self.evaluate_positions(positions, False).action_values[0])
-
-    def review_move(
-        self, record: Record, turn: int, rng: np.random.Generator
-    ) -> tuple[MoveEvaluation, MoveEvaluation]:
-        """Return (played move, best move) at `turn`."""
-        moves = {move.rank: move for move in self.evaluate_turn(record, turn)}
-        return moves[record.moves[turn] // NUM_SUITS], next(iter(moves.values()))
 
 
 def sort_moves(values: Array) -> list[MoveEvaluation]:

@@ -1,6 +1,5 @@
 """The `steal-pile analyze` command."""
 
-import shlex
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -40,7 +39,7 @@ def analyze(
     jobs: JobsOption = -1,
     out: Annotated[
         Path | None,
-        typer.Option(file_okay=False, help="Output directory for JSON, a plot and records."),
+        typer.Option(file_okay=False, help="Output directory for a report, JSON and records."),
     ] = None,
     keep: Annotated[
         int, typer.Option(help="Number of worst decisions to list and save.")
@@ -95,12 +94,8 @@ def analyze(
     else:
         print_message(REGRET_CAVEAT)
     if out:
-        print_message(f"Saved in {out}")
-    if out and not positions and (mistakes := analyses[0].mistakes):
-        command = ["steal-pile", "replay", f"{out / directories[0]}/mistakes/01.json", "--review"]
-        command += ["--seat", f"seat:{mistakes[0].turn % 2}"]
-        command += ["--solution", f"{solution}"] if solution else []
-        print_message(f"To see the worst decision, run: {shlex.join(command)}")
+        report = Path(out, directories[0], "report.html")
+        print_message(f"Saved in {out}. To see the worst decisions, open {report}")
 
 
 def _print_exploitability(

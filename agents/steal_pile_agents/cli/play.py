@@ -2,26 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable
-from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from shlex import quote
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from steal_pile_env import Record, Rules, parse_cards
-from steal_pile_env.cards import Card
-from steal_pile_env.rollouts import PolicyRunner
-from steal_pile_env.utils import escape_control_characters, validate_option
 
 from ..analysis.move_evaluation import MoveEvaluator
-from ..analysis.solved_moves import SolvedMoveEvaluator
-from ..loading.loader import load
-from ..loading.solutions import has_solution
-from ..policies.errors import ErrorContextWrapper
+from ..playing.session import GameSession
 from ..policies.prompts import format_rules
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
@@ -49,57 +40,52 @@ def play(
         Path | None, typer.Option(help="Save the game record to this file without prompting.")
     ] = None,
     solution: SolutionOption = None,
+    web: Annotated[bool, typer.Option("--web", help="Play in a browser.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port of --web; 0 selects a free one.")
+    ] = 0,
     **options: Any,
 ) -> None:
-    """Play against agents in the terminal."""
-    policy_names = opponents or ["champion"]
-    rules = Rules(len(policy_names) + 1).replace_options(**get_explicit_options(options))
-    num_players = rules.num_players
-    if len(policy_names) not in (1, num_players - 1):
-        raise ValueError(
-            f"a {num_players}-player game needs one opponent policy, or one per other seat "
-            f"({num_players - 1}), got {len(policy_names)}"
-        )
-    policy_names = policy_names * ((num_players - 1) // len(policy_names))
-    named_policies = [
-        (f"{policy_name} {index}" if num_players > 2 else policy_name, load(policy_name, rules))
-        for index, policy_name in enumerate(policy_names, 1)
-    ]
-    rng, hint_rng = np.random.default_rng(seed).spawn(2)
-    deck = rng.permutation(rules.num_cards).tolist()
-    random_seat = int(rng.integers(num_players))
-    seat = random_seat if seat is None else validate_option("seat", seat, range(num_players))
-    player_names = [escape_control_characters(name), *(label for label, _ in named_policies)]
-    record = Record.of(rules, deck, dealer=(-1 - seat) % num_players, players=player_names)
-    runner = PolicyRunner.from_opponents(
-        record.game(),
-        seat,
-        [ErrorContextWrapper(label, policy, rules) for label, policy in named_policies],
-        rng,
-    )
-    print_hint = _create_hint_printer(rules, solution, hint_rng)
+    """Play against agents, in the terminal or in a browser."""
+    if (web and save) or (port and not web):
+        raise ValueError("--port requires --web, whose page has a download in place of --save")
+    opponents = opponents or ["champion"]
+    rules = Rules(len(opponents) + 1).replace_options(**get_explicit_options(options))
+    session = GameSession(rules, opponents, name, seat, seed, solution)
+    if web:
+        _serve(session, port)
+        return
     is_interrupted = False
     with lock_output_file(save):
         try:
-            print_message(format_rules(rules))
-            for partner in rules.get_team_seats(0)[1:]:
-                print_message(
-                    f"Your partner is {player_names[partner]}: your piles are scored together."
-                )
-            while not runner.game.done:
-                if runner.step():
-                    record = record.append_move(Card(int(runner.game.get_moves()[-1])))
-                else:
-                    print_view(record.view(seat))
-                    card = _prompt_for_card(record, print_hint)
-                    record = record.append_move(card)
-                    runner.game.step(card.rank)
-                print_cards(record.view(seat).story())
-            print_view(record.view(seat))
+            _play_in_terminal(session)
         except EOFError, KeyboardInterrupt:
             is_interrupted = True
         finally:
-            _save_record_on_exit(record, save, is_interrupted)
+            _save_record_on_exit(session.record, save, is_interrupted)
+
+
+def _serve(session: GameSession, port: int) -> None:
+    from ..playing.server import create_server
+
+    server = create_server(session, port)
+    print_message(f"Open http://127.0.0.1:{server.port} in a browser. Ctrl-C stops the server.")
+    server.serve_forever()
+
+
+def _play_in_terminal(session: GameSession) -> None:
+    print_message(format_rules(session.rules))
+    for partner in session.rules.get_team_seats(0)[1:]:
+        name = session.record.players[partner]
+        print_message(f"Your partner is {name}: your piles are scored together.")
+    while not session.is_over:
+        if session.is_persons_turn:
+            print_view(session.record.view(session.seat))
+            _prompt_for_card(session)
+        else:
+            session.play_opponent()
+        print_cards(session.record.view(session.seat).story())
+    print_view(session.record.view(session.seat))
 
 
 def _read_input(prompt: str) -> str:
@@ -108,20 +94,12 @@ def _read_input(prompt: str) -> str:
     return input(prompt)
 
 
-def _create_hint_printer(
-    rules: Rules, solution: Path | None, rng: np.random.Generator
-) -> Callable[[Record], None]:
-    if not (solution or has_solution(rules)):
-        evaluator = MoveEvaluator(rules, 1000)
-        return lambda record: print_move_evaluations(
-            evaluator, record.game().observe()[0][None], rng
-        )
-    get_evaluator = cache(partial(SolvedMoveEvaluator, rules, solution))  # loading takes seconds
-    if solution:
-        get_evaluator()  # Fail before the game.
-    return lambda record: print_exact_moves(
-        SOLUTION_TITLE, get_evaluator().evaluate_turn(record, len(record.moves))
-    )
+def _print_hint(session: GameSession) -> None:
+    evaluator, record, rng = session.evaluator, session.record, session.hint_rng
+    if isinstance(evaluator, MoveEvaluator):
+        print_move_evaluations(evaluator, record.game().observe()[0][None], rng)
+    else:
+        print_exact_moves(SOLUTION_TITLE, evaluator.review_turn(record, len(record.moves), rng)[0])
 
 
 def _print_help(rules: Rules) -> None:
@@ -134,33 +112,24 @@ def _print_help(rules: Rules) -> None:
     print_table(TextTable("Inputs", ["type", "to"], rows))
 
 
-def _prompt_for_card(record: Record, print_hint: Callable[[Record], None]) -> Card:
-    """Prompt until the user enters a legal card. Raise `EOFError` if the user quits."""
+def _prompt_for_card(session: GameSession) -> None:
+    """Prompt until the user plays a legal card. Raise `EOFError` if the user quits."""
     while True:
         text = _read_input("Your card (or hint, help, quit): ").strip()
         if text.lower() in ("quit", "exit"):  # No "q" abbreviation: that is the queen.
             raise EOFError
         if text.lower() in ("hint", "h", "?"):
-            print_hint(record)
+            _print_hint(session)
             continue
         if text.lower() == "help":
-            _print_help(record.rules)
+            _print_help(session.rules)
             continue
         try:
-            return _parse_legal_card(text, record)
+            if len(cards := parse_cards(text, session.rules.num_ranks)) != 1:
+                raise ValueError("Enter one card, such as 7, K or 10h.")
+            return session.play_card(cards[0])
         except ValueError as error:
             print_message(str(error), "red")
-
-
-def _parse_legal_card(text: str, record: Record) -> Card:
-    cards = parse_cards(text, record.rules.num_ranks)
-    if len(cards) != 1:
-        raise ValueError("Enter one card, such as 7, K or 10h.")
-    seat = record.game().seat
-    hand = record.view(seat).hands[seat]
-    if not any(cards[0].matches(card) for card in hand if card is not None):
-        raise ValueError(f"Your hand has no {cards[0]}.")
-    return cards[0]
 
 
 def _save_record_on_exit(record: Record, locked_path: Path | None, is_interrupted: bool) -> None:

@@ -6,14 +6,13 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from steal_pile_env import Record, Rules
+from steal_pile_env import Record
 from steal_pile_env.cards import RANKS
-from steal_pile_env.records import SPECTATOR
+from steal_pile_env.records import SPECTATOR, format_page
 from steal_pile_env.utils import write_atomically
 
-from ..analysis.move_evaluation import MoveEvaluation, MoveEvaluator, find_reviewable_turns
-from ..analysis.solved_moves import SolvedMoveEvaluator
-from ..loading.solutions import has_solution
+from ..analysis.move_evaluation import MoveEvaluator
+from ..analysis.review import GameReview, create_evaluator
 from ..utils.locking import lock_output_file
 from ..utils.tables import TextTable
 from .advise import SamplesOption
@@ -21,7 +20,6 @@ from .console import print_cards, print_message, print_table, print_view, track_
 from .options import SeedOption, SolutionOption
 
 _MAX_MISTAKE_COUNT = 5
-type _Evaluator = MoveEvaluator | SolvedMoveEvaluator
 
 
 def replay(
@@ -30,6 +28,9 @@ def replay(
         str, typer.Option(help="Whose hand to show: a seat number, a player name or 'spectator'.")
     ] = "seat:0",
     gif: Annotated[Path | None, typer.Option(help="Write an animation to this .gif file.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(help="Write an interactive page to this .html file.")
+    ] = None,
     review: Annotated[
         bool, typer.Option("--review", help="Mark the moves with the highest regret.")
     ] = False,
@@ -38,36 +39,42 @@ def replay(
     solution: SolutionOption = None,
 ) -> None:
     """Print a recorded game move by move."""
-    if gif and gif.suffix.lower() != ".gif":
-        raise ValueError(f"--gif must end in .gif, got {gif}")
+    for option, path in {"gif": gif, "html": html}.items():
+        if path and path.suffix.lower() != f".{option}":
+            raise ValueError(f"--{option} must end in .{option}, got {path}")
     record = Record.load(file)
-    rng = np.random.default_rng(seed)
     viewer = _resolve_viewer(record, seat)
-    views = list(record.views(viewer))
-    evaluator = _create_evaluator(record.rules, samples, solution) if review else None
-    if gif:  # Save before printing, which fails if stdout is a closed pipe.
-        with lock_output_file(gif):
+    seat_index, result = record.view(viewer).viewer, None
+    with lock_output_file(gif), lock_output_file(html):
+        if review:
+            evaluator = create_evaluator(record.rules, samples, solution)
+            with track_progress("reviewing") as update_progress:
+                rng = np.random.default_rng(seed)
+                result = GameReview.compute(record, seat_index, evaluator, rng, update_progress)
+        if gif:  # Save before printing, which fails if stdout is a closed pipe.
             write_atomically(gif, record.to_gif(viewer))
-    mistakes = _find_mistakes(record, views[0].viewer, evaluator, rng) if evaluator else {}
-    for turn, view in enumerate(views):
+        if html:
+            page = format_page(game=result.describe(seat_index)) if result else None
+            write_atomically(html, page or record.to_html(viewer))
+    _print_game(record, viewer, result)
+    if result:
+        _print_mistakes(result)
+    for path in filter(None, [gif, html]):
+        print_message(f"Saved {path}")
+
+
+def _print_game(record: Record, viewer: int | str, review: GameReview | None) -> None:
+    notes = {}
+    if review:
+        for turn in review.list_mistakes()[:_MAX_MISTAKE_COUNT]:
+            regret, best = review.get_played_move(turn).regret, review.turns[turn].moves[0]
+            notes[turn + 1] = f"  ? regret {regret.value:.0%}, best move {RANKS[best.rank]}"
+    for turn, view in enumerate(record.views(viewer)):
         if turn:
-            annotation = ""
-            if mistake := mistakes.get(turn - 1):
-                played, best = mistake
-                annotation = f"  ? regret {played.regret.value:.0%}, best move {RANKS[best.rank]}"
-            print_cards(f"{turn:2}. {view.story()}{annotation}", "yellow" if mistake else "")
-        if turn == record.rules.get_deal_turns(turn).start or view is views[-1]:
+            style = "yellow" if turn in notes else ""
+            print_cards(f"{turn:2}. {view.story()}{notes.get(turn, '')}", style)
+        if turn in (record.rules.get_deal_turns(turn).start, len(record.moves)):
             print_view(view)
-    if evaluator:
-        _print_mistakes(record, evaluator, mistakes)
-    if gif:
-        print_message(f"Saved {gif}")
-
-
-def _create_evaluator(rules: Rules, samples: int, solution: Path | None) -> _Evaluator:
-    if solution or has_solution(rules):
-        return SolvedMoveEvaluator(rules, solution)
-    return MoveEvaluator(rules, samples)
 
 
 def _resolve_viewer(record: Record, seat_option: str) -> int | str:
@@ -94,44 +101,14 @@ def _resolve_viewer(record: Record, seat_option: str) -> int | str:
     raise ValueError(f"--seat must be {seat_list} or {SPECTATOR}, got {seat_option!r}")
 
 
-def _find_mistakes(
-    record: Record, viewer: int | None, evaluator: _Evaluator, rng: np.random.Generator
-) -> dict[int, tuple[MoveEvaluation, MoveEvaluation]]:
-    """Return {turn: (played move, best move)} for the highest regrets, in decreasing order.
-
-    A move whose regret is not significant is omitted.
-    """
-    turns = find_reviewable_turns(record, viewer)
-    reviews = {}
-    with track_progress("reviewing") as update_progress:
-        for turn in turns:
-            reviews[turn] = evaluator.review_move(record, turn, rng)
-            update_progress(len(reviews), len(turns))
-    significant_turns = [
-        turn for turn in turns if reviews[turn][0].regret.low > evaluator.min_regret
-    ]
-    significant_turns.sort(key=lambda turn: -reviews[turn][0].regret.value)
-    return {turn: reviews[turn] for turn in significant_turns[:_MAX_MISTAKE_COUNT]}
-
-
-def _print_mistakes(
-    record: Record,
-    evaluator: _Evaluator,
-    mistakes: dict[int, tuple[MoveEvaluation, MoveEvaluation]],
-) -> None:
-    seat_names, method = record.seat_names, "the game's solution"
-    if is_sampled := isinstance(evaluator, MoveEvaluator):
-        method = f"{evaluator.num_samples:,} games per move played out by {evaluator.policy_name}"
-    rows = [
-        [
-            str(turn + 1),
-            seat_names[record.rules.turn_order[turn]],
-            RANKS[played.rank],
-            RANKS[best.rank],
-            f"{played.regret if is_sampled else played.regret.value:.1%}",
-        ]
-        for turn, (played, best) in mistakes.items()
-    ]
+def _print_mistakes(review: GameReview) -> None:
+    record, method, rows = review.record, review.evaluator.method, []
+    is_sampled = isinstance(review.evaluator, MoveEvaluator)
+    for turn in review.list_mistakes()[:_MAX_MISTAKE_COUNT]:
+        played, best = review.get_played_move(turn), review.turns[turn].moves[0]
+        name = record.seat_names[record.rules.turn_order[turn]]
+        regret = f"{played.regret if is_sampled else played.regret.value:.1%}"
+        rows.append([str(turn + 1), name, RANKS[played.rank], RANKS[best.rank], regret])
     print_message("")
     if rows:
         header = ["move", "player", "played", "best", "regret" + " (95% interval)" * is_sampled]

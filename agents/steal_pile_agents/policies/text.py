@@ -12,7 +12,7 @@ from steal_pile_env.game import validate_rules
 from steal_pile_env.policy import RulesAwarePolicy
 from steal_pile_env.utils import Array, validate_option
 
-from ..utils.replies import add_replies
+from ..utils.replies import active_reply_log, add_replies
 from .action_sampling import sample_uniform_action
 from .functions import PerGamePolicy
 from .prompts import format_answer_request, format_prompt
@@ -72,10 +72,11 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
     def __call__(self, observation: Array, mask: Array, rng: np.random.Generator) -> Array:
         actions, games = sample_uniform_action(mask, rng), np.flatnonzero(mask.sum(axis=1) > 1)
         first_prompts = {game: format_prompt(observation[game], self.rules) for game in games}
-        prompts, prompt_count = first_prompts, 0
+        prompts, prompt_count, last_replies = first_prompts, 0, dict[Any, str]()
         for _ in range(_MAX_ATTEMPTS):
             replies = dict(zip(prompts, self._request_replies(prompts, len(mask)), strict=True))
             prompts, prompt_count = {}, prompt_count + len(replies)
+            last_replies |= replies
             for game, reply in replies.items():
                 try:
                     actions[game] = parse_action(reply, mask[game] > 0)
@@ -83,6 +84,8 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
                     reason = f"Your answer {reply[-200:]!r} cannot be used: {error}."
                     request = format_answer_request(mask[game])
                     prompts[game] = f"{first_prompts[game]}\n\n{reason} {request}"
+        if (log := active_reply_log.get()) is not None:
+            log |= {(first_prompts[x], int(actions[x])): last_replies[x] for x in games}
         if count := len(games):
             add_replies(
                 decisions=count, asked_again=prompt_count - count, played_at_random=len(prompts)

@@ -12,7 +12,7 @@ from ..policies.probabilities import probe_policy
 from ..utils.sampling import sample_systematically
 from .bayesian_beliefs import BayesianBeliefModel
 from .critic import Critic
-from .empirical_beliefs import EmpiricalBeliefModel
+from .empirical_beliefs import EmpiricalBeliefModel, get_opponent_hands
 from .endgame import solve_endgame
 from .histories import convert_observations
 from .monte_carlo import TIE_BREAK_WEIGHT, Search
@@ -32,6 +32,11 @@ class BeliefWeightedSearch(Search):
     ) -> None:
         super().__init__(empirical_beliefs.rules, samples, empirical_beliefs.policy, endgame)
         self.empirical_beliefs = empirical_beliefs
+
+    def estimate_beliefs(self, observation: Array, rng: np.random.Generator) -> Array:
+        """Return the probability that each next seat holds each rank, in one position."""
+        games = self._sample_games(observation[None], self.samples, rng)
+        return np.asarray((get_opponent_hands(games) > 0).mean(axis=-1))
 
     def _sample_games(
         self, observation: Array, num_samples: int, rng: np.random.Generator

@@ -1,4 +1,4 @@
-"""Counts of text policies' replies, however deeply another policy wraps them."""
+"""Counts and texts of text policies' replies, however deeply another policy wraps them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,9 @@ from .tables import TextTable
 
 _KEYS = "decisions", "asked_again", "played_at_random"
 _active_counters: ContextVar[tuple[Counter[str], ...]] = ContextVar("counters", default=())
+
+ReplyLog = dict[tuple[str, int], str]  # by a decision's first prompt and its action
+active_reply_log: ContextVar[ReplyLog | None] = ContextVar("reply_log", default=None)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""A person's game against policies, for the terminal and the browser."""
