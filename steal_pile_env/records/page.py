@@ -35,10 +35,11 @@ this.replaceWith(frame)">"""
 
 def describe_game(views: Iterable[View], seat: int | None, turn: int = 0) -> dict[str, Any]:
     """Return a game that opens at `turn`, as `seat` sees it. It contains only what `views` show."""
-    first, *_ = views = list(views)
+    views = list(views)
+    first, rules = views[0], views[0].rules
     return {
         "names": first.seat_names,
-        "hasPartners": first.rules.teams == "partners",
+        "partners": [(*rules.get_team_seats(x), None)[1] for x in rules.seats],
         "canChooseSeat": first.viewer is None,
         "seat": seat,
         "turn": turn,
@@ -52,7 +53,7 @@ def _describe_view(view: View) -> dict[str, Any]:
         "hands": [_format_cards(hand) for hand in view.hands],
         "table": _format_cards(view.table),
         "tops": _format_cards(view.tops),
-        "pileSizes": view.pile_sizes,
+        "scores": [_format_score(view, seat) for seat in view.rules.seats],
         "stockSize": view.stock_size,
         "player": view.current_player,
         "winners": view.winners,
@@ -67,6 +68,11 @@ def _describe_view(view: View) -> dict[str, Any]:
             "victim": move.victim_seat,
         },
     }
+
+
+def _format_score(view: View, seat: int) -> str:
+    team_score = f", team: {view.count_team_cards(seat)}" * (view.rules.teams == "partners")
+    return f"Pile: {view.pile_sizes[seat]}{team_score}"
 
 
 def _format_cards(cards: Iterable[int | None]) -> list[str | None]:

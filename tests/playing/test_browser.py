@@ -66,7 +66,7 @@ def test_replay_steps_animates_and_changes_view(page, tmp_path):
     expect(page.locator('[data-seat="1"]')).to_contain_text("Pile: 3")
     page.get_by_label("View").select_option("spectator")
     assert list_cards(page, 1) == ["5 of diamonds", "5 of hearts"]
-    page.get_by_role("button", name="Autoplay").click()
+    page.get_by_role("button", name="Autoplay").click(click_count=3)
     expect(status).to_contain_text("Move 7 of 12")
     expect(page.get_by_role("button", name="Autoplay")).to_have_attribute("aria-pressed", "false")
     page.get_by_role("button", name="Bo plays 5♦").click()
@@ -85,6 +85,9 @@ def test_review_shows_the_oracles_values_and_beliefs(cli, page, tmp_path):
     turn = int(re.search(r"\d+", worst.inner_text())[0]) - 1
     assert re.search(rf"─\n{turn + 1} ", output)
     worst.click()
+    expect(page.locator('li[aria-current="true"]')).to_contain_text(
+        record.view(0, turn + 1).story()
+    )
     observation = record.game(turn).observe(observation="history")[0]
     result = Oracle(RULES).evaluate(observation[None])
     expect(page.get_by_role("row").nth(1)).to_contain_text(f"{np.nanmax(result.action_values):.1%}")
@@ -112,7 +115,7 @@ def test_report_filters_decisions_and_shows_probabilities(cli, page, tmp_path):
     texts = decisions.all_inner_texts()
     assert 0 < len(texts) < total_count and all("deal 1: steal available" in x for x in texts)
     decisions.last.click()
-    expect(page.get_by_role("status")).to_contain_text(re.search(r"ove \d+", texts[-1])[0])
+    expect(page.locator(".status")).to_contain_text(re.search(r"ove \d+", texts[-1])[0])
     table = page.locator(".review table")
     expect(table).to_contain_text("solution plays")
     rows = table.locator("td:last-child").all_inner_texts()
@@ -123,7 +126,7 @@ def test_report_shows_a_language_models_reply_as_text(page, tmp_path):
     policy = from_text(lambda prompt: MARKUP, RULES)
     analyze_policy(policy, RULES, games=60, name=MARKUP).save(tmp_path)
     page.goto((tmp_path / "report.html").as_uri())
-    assert page.locator("pre").inner_text() == MARKUP
+    assert page.locator("pre").inner_text().endswith(f"played at random.]\n{MARKUP}")
     assert page.locator("h1").inner_text() == f"Analysis of {MARKUP}"
 
 
@@ -170,16 +173,22 @@ def play_whole_game(page, directory):
     page.reload()
     expect(page.get_by_role("status")).to_have_text(status)
     page.get_by_role("button", name="Hint").press("Enter")
-    expect(card).to_contain_text("%")
+    expect(page.locator("button.stack").first).to_contain_text("%")
+    expect(page.get_by_role("button", name="Hint")).to_be_focused()
+    page.route("**/hint", lambda route: route.abort(), times=1)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    page.locator("button.stack").first.focus()
     while not review.count():
         page.keyboard.press("Enter")
         expect(card.or_(review.and_(page.locator(":focus")))).to_be_visible()
     page.keyboard.press("Enter")
     expect(page.get_by_label("View")).to_be_visible()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download").press("Enter")
+        expect(page.get_by_role("link", name="Download")).to_be_focused()
+        page.keyboard.press("Enter")
     download.value.save_as(directory / "game.json")
     record = Record.load(directory / "game.json")
     assert record.players[0] == MARKUP and len(record.moves) == record.rules.num_moves
     page.get_by_role("button", name="New game").press("Enter")
-    expect(page.get_by_text("your turn")).to_be_visible()
+    expect(page.get_by_text("your turn", exact=True)).to_be_visible()

@@ -1,11 +1,15 @@
 """The server of `steal-pile play --web`."""
 
+import json
 from dataclasses import replace
+from http.client import HTTPConnection
+from threading import Thread, current_thread
 
 import numpy as np
+import psutil
 import pytest
 
-from steal_pile_agents.playing.server import create_app, create_server
+from steal_pile_agents.playing.server import create_app, serve
 from steal_pile_agents.playing.session import GameSession
 from steal_pile_env import Record, Rules
 
@@ -111,9 +115,29 @@ def test_opponents_error_is_logged_and_not_sent(caplog):
     assert reply.status_code == 500 and "secret" in caplog.text and "secret" not in reply.text
 
 
-def test_server_listens_on_loopback():
-    with create_server(GameSession(RULES, ["greedy"]), 0) as server:
-        assert server.socket.getsockname()[0] == "127.0.0.1"
+def test_server_listens_on_loopback_and_plays_in_the_callers_thread():
+    session, threads, results = GameSession(RULES, ["greedy"], seat=1), [], []
+
+    def play_opponent():
+        threads.append(current_thread())
+        raise KeyboardInterrupt
+
+    def send_requests(url):
+        connection = HTTPConnection(url.removeprefix("http://"), timeout=10)
+        connection.request("GET", "/state")
+        body = json.dumps({"version": json.load(connection.getresponse())["version"]})
+        sockets = psutil.Process().net_connections()
+        results.append({x.laddr.ip for x in sockets if x.status == psutil.CONN_LISTEN})
+        headers = {"Content-Type": "application/json"}
+        connection.request("POST", "/new", [body.encode() + b" " * 2000], headers)  # in chunks
+        results.append(connection.getresponse().status)
+        connection.close()
+        connection.request("POST", "/opponent", body, headers)
+
+    session.play_opponent = play_opponent
+    with pytest.raises(KeyboardInterrupt):
+        serve(session, 0, lambda url: Thread(target=send_requests, args=[url]).start())
+    assert (results, threads) == ([{"127.0.0.1"}, 411], [current_thread()])
 
 
 @pytest.mark.parametrize("flags", [("--web", "--save", "a.json"), ("--port", 8000)])

@@ -1,15 +1,15 @@
 """An agent's worst decisions, and the page that shows them with the rest of its analysis."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from steal_pile_env import Policy, Record, Rules
+from steal_pile_env import Games, Policy, Record, Rules
 from steal_pile_env.cards import NUM_SUITS, RANKS
-from steal_pile_env.policy import bind_policy, get_observation_type
+from steal_pile_env.policy import bind_policy, call_policy, get_observation_type
 from steal_pile_env.records import describe_game, format_image_url, format_page
 from steal_pile_env.rollouts import copy_policy
 from steal_pile_env.utils import Array
@@ -19,10 +19,13 @@ from ..policies.probabilities import get_probabilities_method, query_probabiliti
 from ..policies.prompts import format_prompt
 from ..utils.replies import ReplyLog
 from ..utils.tables import TextTable
+from .move_evaluation import TurnReview
+from .review import describe_turn
 from .solved_moves import SolvedMoveEvaluator, sort_moves
 
 POSITION_TYPES = "steal available", "own pile at risk", "forced discard", "none of these"
 REPORT_DECISION_COUNT = 100
+_REPLAY_COUNT = 32
 
 
 @dataclass(frozen=True)
@@ -52,34 +55,51 @@ class Decision:
         return replace(self, reply=replies.get(key))
 
     def add_probabilities(self, policy: Policy) -> Decision:
-        """Query a new copy of `policy`, after its earlier turns in case it has a memory."""
-        with suppress(Exception):  # The analysis needs only the moves, so it must not fail here.
-            if get_probabilities_method(policy):
-                bind_policy(policy := copy_policy(policy), self.record.rules)
-                for turn in range(self.turn % 2, self.turn + 1, 2):
-                    games = self.record.game(turn)
-                    inputs = [x[None] for x in games.observe(None, get_observation_type(policy))]
-                    if turn == self.turn:
-                        return replace(self, probabilities=query_probabilities(policy, *inputs)[0])
-                    policy(inputs[0], inputs[1], games.rng)
-        return self
+        """Add the probabilities of `policy`, if it has them and the record determines them."""
+        if not get_probabilities_method(policy):
+            return self
+        try:
+            rows = self._replay_turns(copy_policy(policy))
+        except Exception as error:  # The analysis needs only the moves.
+            warnings.warn(f"the report omits the policy's probabilities: {error}", stacklevel=1)
+            return self
+        is_determined = np.allclose(rows, rows[0], atol=1e-3) and rows[0, self.rank] > 0
+        return replace(self, probabilities=rows[0]) if is_determined else self
+
+    def _replay_turns(self, policy: Policy) -> Array:
+        """Return the probabilities in several replays, in case `policy` has a memory.
+
+        It may remember its own random actions, so prefer the replays that repeat the recorded ones.
+        """
+        games = Games(self.record.rules, _REPLAY_COUNT, 0, observation=get_observation_type(policy))
+        games.reset([self.record.deck] * _REPLAY_COUNT)
+        bind_policy(policy, games.rules)
+        is_repeat = np.ones(_REPLAY_COUNT, bool)
+        for card in self.record.moves[: self.turn]:
+            if games.seat == self.turn % 2:
+                is_repeat &= call_policy(policy, *games.observe(), games.rng) == card // NUM_SUITS
+            games.step([card // NUM_SUITS] * _REPLAY_COUNT)
+        rows = query_probabilities(policy, *games.observe())
+        return rows[is_repeat] if is_repeat.any() else rows
 
     def describe(self, viewer: int | str) -> dict[str, Any]:
         """Return an entry of the report. `viewer` is the seat whose cards the record knows."""
-        rules, turn = self.record.rules, self.turn
-        moves = [
-            {"rank": RANKS[rank], "share": float(share.value)}
-            | {"solution": float(self.solution_probabilities[rank])}
-            | ({} if self.probabilities is None else {"agent": float(self.probabilities[rank])})
-            for rank, share, _ in sort_moves(self.action_values)
-        ]
-        note = {"moves": moves, "regret": self.regret, "reply": self.reply}
+        rules, turn, moves = self.record.rules, self.turn, sort_moves(self.action_values)
+        columns = {"solution plays": self.solution_probabilities}
+        if self.probabilities is not None:
+            columns["agent plays"] = self.probabilities
+        note = describe_turn(self.record, turn, TurnReview(moves, {}), columns)
+        note |= {"regret": self.regret, "reply": self.reply}
         game = describe_game(self.record.views(viewer), turn % 2, turn)
         observation, mask = self.record.game(turn).observe()
         has_types = classify_positions(rules, observation[None], mask[None])[0]
+        types = np.compress(has_types, POSITION_TYPES).tolist()
+        deal = f"deal {rules.deal_turns.index(rules.get_deal_turns(turn)) + 1}"
+        choice = f"Cost {self.regret:.1%}: played {RANKS[self.rank]}, best {RANKS[moves[0].rank]}"
         return {
-            "deal": f"deal {rules.deal_turns.index(rules.get_deal_turns(turn)) + 1}",
-            "types": np.compress(has_types, POSITION_TYPES).tolist(),
+            "text": f"{choice}. Move {turn + 1}, {deal}: {', '.join(types)}",
+            "deal": deal,
+            "types": types,
             "game": game | {"method": SolvedMoveEvaluator.method, "notes": {turn: note}},
         }
 

@@ -68,7 +68,8 @@ def analyze_policy(
         games: The number of games, up to 1,000,000. It is rounded up to an even number, and to 60.
         seed: The seed of the decks and of the policies' random generators.
         jobs: The number of worker processes, as joblib's `n_jobs`.
-        keep: The number of worst decisions to return, from 0 to 100.
+        keep: The number of worst decisions to return, from 0 to 100. Unless it is 0, the
+            report has up to 100.
         solution: The output of `steal-pile solve`, for rules that `nash` has no table for.
         name: The name of `policy` in the tables and records.
         on_progress: Called with the completed and the total number of decks.
@@ -92,7 +93,7 @@ def analyze_policy(
             *map_shards(evaluate, rules, shards, seed, jobs, on_progress), strict=True
         )
     scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
-    worst = select_worst(chain(*decisions))
+    worst = select_worst(chain(*decisions)) if keep else []
     return Analysis(
         name,
         rules,

@@ -1,5 +1,6 @@
 """Hints and reviews of a game, from the solution or by sampling, and their form in a page."""
 
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 from steal_pile_env import Record, Rules
 from steal_pile_env.cards import NUM_SUITS, RANKS
 from steal_pile_env.records import SPECTATOR, describe_game
+from steal_pile_env.utils import Array
 
 from ..loading.solutions import has_solution
 from ..utils.parallel import ProgressCallback
+from ..utils.tables import TextTable
 from .move_evaluation import MoveEvaluation, MoveEvaluator, TurnReview, find_reviewable_turns
 from .solved_moves import SolvedMoveEvaluator
 
@@ -56,17 +59,31 @@ class GameReview(NamedTuple):
 
     def describe(self, seat: int | None, turn: int = 0) -> dict[str, Any]:
         """Return the game for `format_page`, with a note on each reviewed turn."""
-        notes = {turn: describe_turn(review) for turn, review in self.turns.items()}
+        notes = {
+            turn: describe_turn(self.record, turn, review) for turn, review in self.turns.items()
+        }
         for index in self.list_mistakes():
             notes[index]["regret"] = self.get_played_move(index).regret.value
         game = describe_game(self.record.views(SPECTATOR), seat, turn)
         return game | {"method": self.evaluator.method, "notes": notes}
 
 
-def describe_turn(review: TurnReview) -> dict[str, Any]:
-    moves = [{"rank": RANKS[x.rank], "share": float(x.win_share.value)} for x in review.moves]
-    beliefs = {
-        seat: [*zip(RANKS, probabilities.round(3).tolist(), strict=False)]
-        for seat, probabilities in review.beliefs.items()
+def describe_turn(
+    record: Record, turn: int, review: TurnReview, probabilities: Mapping[str, Array] = {}
+) -> dict[str, Any]:
+    """Return a note of the page. `probabilities` has further columns, indexed by rank."""
+    played_ranks, rows = [card // NUM_SUITS for card in record.moves[turn : turn + 1]], []
+    for rank, share, _ in review.moves:
+        cells = [f"{share:.1%}" if share.low < share.high else f"{share.value:.1%}"]
+        cells += [f"{column[rank]:.1%}" for column in probabilities.values()]
+        rows.append([RANKS[rank] + " (played)" * (rank in played_ranks), *cells])
+    return {
+        "shares": {RANKS[move.rank]: float(move.win_share.value) for move in review.moves},
+        "table": TextTable(
+            f"Move {turn + 1}", ["card", "win share", *probabilities], rows
+        )._asdict(),
+        "beliefs": {
+            seat: [*zip(RANKS, values.round(3).tolist(), strict=False)]
+            for seat, values in review.beliefs.items()
+        },
     }
-    return {"moves": moves, "beliefs": beliefs}

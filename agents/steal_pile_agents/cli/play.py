@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from shlex import quote
@@ -47,8 +48,10 @@ def play(
     **options: Any,
 ) -> None:
     """Play against agents, in the terminal or in a browser."""
-    if (web and save) or (port and not web):
-        raise ValueError("--port requires --web, whose page has a download in place of --save")
+    if web and save:
+        raise ValueError("--save does not apply to --web: download the record when the game ends")
+    if port and not web:
+        raise ValueError("--port requires --web: add that option")
     opponents = opponents or ["champion"]
     rules = Rules(len(opponents) + 1).replace_options(**get_explicit_options(options))
     session = GameSession(rules, opponents, name, seat, seed, solution)
@@ -66,11 +69,10 @@ def play(
 
 
 def _serve(session: GameSession, port: int) -> None:
-    from ..playing.server import create_server
+    from ..playing.server import serve
 
-    server = create_server(session, port)
-    print_message(f"Open http://127.0.0.1:{server.port} in a browser. Ctrl-C stops the server.")
-    server.serve_forever()
+    with suppress(KeyboardInterrupt):
+        serve(session, port, lambda url: print_message(f"Open {url} in a browser. Ctrl-C stops."))
 
 
 def _play_in_terminal(session: GameSession) -> None:

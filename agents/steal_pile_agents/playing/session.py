@@ -79,9 +79,8 @@ class GameSession:
         )
 
     def play_opponent(self) -> None:
-        if not self._runner.step():
-            raise ValueError("It is not an opponent's turn.")
-        self.record = self.record.append_move(Card(int(self._runner.game.get_moves()[-1])))
+        if self._runner.step():
+            self.record = self.record.append_move(Card(int(self._runner.game.get_moves()[-1])))
 
     def play_card(self, card: Card) -> None:
         """Play the person's `card`. Raise `ValueError`, and change nothing, if it is illegal."""

@@ -19,6 +19,7 @@ from .prompts import format_answer_request, format_prompt
 from .reply_parser import parse_action
 
 _MAX_ATTEMPTS = 3
+_FALLBACK_NOTE = "[No reply named a legal card, so one was played at random.]\n"
 
 
 def from_text(
@@ -85,6 +86,7 @@ class TextPolicy(PerGamePolicy, RulesAwarePolicy):
                     request = format_answer_request(mask[game])
                     prompts[game] = f"{first_prompts[game]}\n\n{reason} {request}"
         if (log := active_reply_log.get()) is not None:
+            last_replies |= {game: _FALLBACK_NOTE + last_replies[game] for game in prompts}
             log |= {(first_prompts[x], int(actions[x])): last_replies[x] for x in games}
         if count := len(games):
             add_replies(

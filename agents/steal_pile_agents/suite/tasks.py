@@ -180,7 +180,13 @@ class RegretTask(Task):
             return {}
         seed = int(seed_sequence.generate_state(1)[0])
         analysis = analyze_policy(
-            policy, self.rules, games=REGRET_GAME_COUNT, seed=seed, jobs=1, name="the policy"
+            policy,
+            self.rules,
+            games=REGRET_GAME_COUNT,
+            seed=seed,
+            jobs=1,
+            keep=0,
+            name="the policy",
         )
         return {str(self.matches[0]): analysis.share.value}
 

@@ -5,14 +5,15 @@
  * @typedef {string | null} Card - such as "10♥"; null if it is hidden
  * @typedef {{seat: number, card: string, isDiscard: boolean, captured: string[],
  *   victim: number | null}} Move
- * @typedef {{hands: Card[][], table: string[], tops: Card[], pileSizes: number[], stockSize: number,
+ * @typedef {{hands: Card[][], table: string[], tops: Card[], scores: string[], stockSize: number,
  *   player: number | null, winners: number[], story: string, status: string, move: Move | null}} Frame
- * @typedef {{moves: {rank: string, share: number, solution?: number, agent?: number}[],
- *   beliefs?: Record<number, [string, number][]>, regret?: number, reply?: string | null}} Note
- * @typedef {{names: string[], hasPartners: boolean, canChooseSeat: boolean, seat: number | null,
- *   turn: number, frames: Frame[], method?: string, notes?: Record<number, Note>}} Game
- * @typedef {{name: string, tables: {title: string, header: string[], rows: string[][]}[],
- *   plots: [string, string][], decisions: {deal: string, types: string[], game: Game}[]}} Report
+ * @typedef {{title: string, header: string[], rows: string[][]}} Table
+ * @typedef {{shares: Record<string, number>, table: Table, regret?: number, reply?: string | null,
+ *   beliefs?: Record<number, [string, number][]>}} Note
+ * @typedef {{names: string[], partners: (number | null)[], canChooseSeat: boolean, turn: number,
+ *   seat: number | null, frames: Frame[], method?: string, notes?: Record<number, Note>}} Game
+ * @typedef {{name: string, tables: Table[], plots: [string, string][],
+ *   decisions: {text: string, deal: string, types: string[], game: Game}[]}} Report
  * @typedef {Node | string | false | null | undefined} Child
  */
 
@@ -51,7 +52,8 @@ const CROWNS = {
   Q: "M-6-21L-8-27Q-3-25 0-30Q3-25 8-27L6-21Z",
   K: "M-6-21L-8-31L-4-26L0-32L4-26L8-31L6-21Z",
 };
-const MOVE_MILLISECONDS = matchMedia("(prefers-reduced-motion)").matches ? 0 : 380;
+const PAUSE_MILLISECONDS = 450;
+const SLIDE_MILLISECONDS = matchMedia("(prefers-reduced-motion)").matches ? 0 : 380;
 const SVG_TAGS = ["svg", "g", "path", "text", "polyline", "circle"];
 
 /**
@@ -88,15 +90,24 @@ const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 /** @type {(text: string, click: () => unknown, attributes?: object) => HTMLElement} */
 const createButton = (text, click, attributes) => h("button", { click, ...attributes }, text);
 
-/** @type {(label: string, options: string[], onChange: (index: number) => void, index?: number) => HTMLElement} */
-function createSelect(label, options, onChange, index = 0) {
+/** @type {(label: string, classes: string, ...children: Child[]) => HTMLElement} */
+const createGroup = (label, classes, ...children) =>
+  h("div", { class: classes, role: "group", "aria-label": label }, ...children);
+/** @type {(caption: string, ...children: Child[]) => HTMLElement} */
+const createFigure = (caption, ...children) =>
+  h("figure", {}, h("figcaption", {}, caption), ...children);
+/** @type {(label: string) => object} */
+const describeImage = (label) => ({ role: "img", "aria-label": label });
+
+/** @type {(label: string, options: string[], index: number, onChange: (index: number) => void) => HTMLElement} */
+function createSelect(label, options, index, onChange) {
   const items = options.map((text, i) => h("option", { selected: i === index }, text));
   const change = (/** @type {HTMLSelectElement} */ select) => onChange(select.selectedIndex);
   return h("label", {}, `${label} `, h("select", { change }, ...items));
 }
 
-/** @type {(title: string, header: string[], rows: string[][]) => HTMLElement} */
-function createTable(title, header, rows) {
+/** @type {(table: Table) => HTMLElement} */
+function createTable({ title, header, rows }) {
   const lines = [header, ...rows].map((row, i) =>
     h("tr", {}, ...row.map((x) => h(i ? "td" : "th", {}, x))),
   );
@@ -105,7 +116,7 @@ function createTable(title, header, rows) {
 
 /** @type {(card: Card) => HTMLElement} */
 function createCard(card) {
-  const attributes = { role: "img", "aria-label": formatCard(card), viewBox: "-32 -45 64 90" };
+  const attributes = { ...describeImage(formatCard(card)), viewBox: "-32 -45 64 90" };
   if (!card) return h("svg", { ...attributes, class: "card back" });
   const [rank, [suit, d]] = [getRank(card), SUITS[card.slice(-1)]];
   /** @type {(x: number, y: number, size: number) => HTMLElement} */
@@ -143,25 +154,65 @@ function slideCards(cards, target) {
     const start = card.getBoundingClientRect();
     const transform = `translate(${end.x - start.x + 8}px, ${end.y - start.y + 8}px)`;
     card.classList.add("moving");
-    const timing = { duration: MOVE_MILLISECONDS, easing: "ease-in-out" };
+    const timing = { duration: SLIDE_MILLISECONDS, easing: "ease-in-out" };
     return card.animate({ transform }, { ...timing, fill: "forwards", composite: "add" }).finished;
   });
   return Promise.all(animations);
 }
 
+/** @type {(game: Game, note: Note) => Child[]} */
+function createNote({ names }, { table, beliefs = {}, reply }) {
+  const charts = Object.entries(beliefs).map(([seat, ranks]) => {
+    const bars = ranks.map(([rank, value]) => {
+      const title = `${rank}: ${formatPercent(value)}`;
+      return h("span", { ...describeImage(title), title, style: `--value: ${value}` }, rank);
+    });
+    const caption = `Probability that ${names[+seat]} holds each rank, 0 to 100%`;
+    return createFigure(caption, h("div", { class: "bars" }, ...bars));
+  });
+  const text = reply && createFigure("The agent's reply", h("pre", { tabindex: 0 }, reply));
+  return [createTable(table), ...charts, text];
+}
+
+/** Each seat's line joins the win shares of its moves. @type {(game: Game) => HTMLElement} */
+function createGraph({ frames, names, turn, notes = {} }) {
+  const getX = (/** @type {number} */ index) => 4 + (292 * index) / (frames.length - 1);
+  const lines = names.map((_, seat) => {
+    const turns = Object.keys(notes)
+      .map(Number)
+      .filter((index) => frames[index].player === seat);
+    const points = turns.map((index) => {
+      const { shares, regret } = notes[index];
+      const share = shares[getRank(frames[index + 1].move?.card ?? "")];
+      return { cx: getX(index), cy: 86 - 82 * share, r: regret ? 3.5 : 0 };
+    });
+    const line = h("polyline", { points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" ") });
+    return h("g", { class: `color-${seat}` }, line, ...points.map((point) => h("circle", point)));
+  });
+  const axes = h("path", { d: `M0 45H300M${getX(turn)} 0V90` });
+  const attributes = { ...describeImage("Graph of the win shares"), viewBox: "0 0 300 90" };
+  const graph = h("svg", { ...attributes, class: "graph" }, axes, ...lines);
+  const legend = names.map((name, seat) => h("span", { class: `color-${seat}` }, `— ${name} `));
+  return createFigure("Win share by move, 0 to 100%", graph, ...legend);
+}
+
 /** A game's board, controls, moves and review. */
 class Viewer {
-  board = h("section", { class: "board", "aria-label": "Card table" });
+  board = h("section", { class: "board", "aria-label": "Card table", tabindex: -1 });
+  earlierMoves = h("p", { class: "earlier" });
   status = h("p", { class: "status", role: "status" });
   seatChoice = h("span");
+  mistakes = h("nav", { "aria-label": "Mistakes" });
   panel = h("div", { class: "review" });
   moveList = h("ol", { class: "moves", "aria-label": "Moves" });
-  autoplay = createButton("Autoplay", () => this.toggleAutoplay(), { "aria-pressed": false });
+  autoplay = createButton("Autoplay", () => this.toggleAutoplay(), { "aria-pressed": "false" });
   /** @type {((card: string) => void) | null} If it is set, the person can play a card. */
   onPlay = null;
-  isLive = false;
+  /** In a live game, what the current player is doing. */
+  activity = "";
   /** Counts the renders, so that an animation or autoplay can tell that it was superseded. */
   renderCount = 0;
+  autoplayCount = 0;
 
   /** @param {HTMLElement} root @param {Game} game */
   constructor(root, game) {
@@ -174,8 +225,14 @@ class Viewer {
       ["End", "Last move", "»", () => this.show(Infinity)],
     ];
     addEventListener("keydown", (event) => {
-      const action = controls.find(([key]) => key === event.key)?.[3];
-      if (!action || event.altKey || event.metaKey || event.target instanceof HTMLSelectElement)
+      const { key, target } = event;
+      const action = controls.find(([name]) => name === key)?.[3];
+      if (!action || event.altKey || event.metaKey || !(target instanceof Element)) return;
+      // Outside the viewer, Home and End scroll the page.
+      if (
+        target.closest("select, pre, .scroll") ||
+        !(key.startsWith("Arrow") || target.closest("main"))
+      )
         return;
       event.preventDefault();
       action();
@@ -184,219 +241,153 @@ class Viewer {
       createButton(text, action, { "aria-label": label }),
     );
     const bar = h("nav", { "aria-label": "Replay" }, ...buttons, this.autoplay, this.seatChoice);
-    const main = h("div", {}, this.board, this.status, bar);
-    root.append(h("main", { class: "viewer" }, main, h("aside", {}, this.panel, this.moveList)));
+    const table = h("div", {}, this.board, this.earlierMoves, this.status, bar);
+    const side = h("aside", {}, this.mistakes, this.panel, this.moveList);
+    root.append(h("main", { class: "viewer" }, table, side));
     this.load(game);
   }
 
   /** @param {Game} game */
   load(game, turn = game.turn) {
     this.game = { ...game };
-    const onChange = (/** @type {number} */ index) => {
-      this.game.seat = index < game.names.length ? index : null;
-      this.show(this.game.turn);
-    };
-    const options = [...game.names.map((name, seat) => `${name} (seat ${seat})`), "spectator"];
-    const select = createSelect("View", options, onChange, game.seat ?? game.names.length);
-    fill(this.seatChoice, game.canChooseSeat && select);
-    const items = game.frames.slice(1).map(({ story }, index) => {
-      const regret = game.notes?.[index]?.regret;
-      const text = regret ? `${story} Mistake: −${formatPercent(regret)}` : story;
+    const { frames, names, notes } = game;
+    const formatRegret = (/** @type {number} */ index) =>
+      `−${formatPercent(notes?.[index].regret)}`;
+    const items = frames.slice(1).map(({ story }, index) => {
+      const isMistake = !!notes?.[index]?.regret;
+      const text = isMistake ? `${story} Mistake: ${formatRegret(index)}` : story;
+      const select = () => (notes ? this.showDecision(index) : this.show(index + 1));
       return h(
         "li",
         {},
-        createButton(text, () => this.show(index + 1), {
-          class: !!regret && "mistake",
-          tabindex: -1,
-        }),
+        createButton(text, select, { class: isMistake && "mistake", tabindex: -1 }),
       );
     });
+    const mistakes = Object.entries(notes ?? {})
+      .filter(([, { regret }]) => regret)
+      .sort(([, a], [, b]) => (b.regret ?? 0) - (a.regret ?? 0))
+      .map(([index]) => {
+        const text = `Move ${+index + 1}, ${names[frames[+index].player ?? 0]}: ${formatRegret(+index)}`;
+        return createButton(text, () => this.showDecision(+index), { class: "mistake" });
+      });
     fill(this.moveList, ...items);
+    fill(this.mistakes, ...mistakes);
+    this.selectSeat(game.seat, turn);
+  }
+
+  /** @param {number | null} seat @param {number} turn */
+  selectSeat(seat, turn) {
+    const { game } = this;
+    const options = [...game.names.map((name, index) => `${name} (seat ${index})`), "spectator"];
+    const select = createSelect("View", options, seat ?? game.names.length, (index) => {
+      game.seat = index < game.names.length ? index : null;
+      this.show(game.turn);
+    });
+    fill(this.seatChoice, game.canChooseSeat && select);
+    game.seat = seat;
     this.show(turn);
+  }
+
+  /** Show the position before a move, with its player's hand. @param {number} turn */
+  showDecision(turn) {
+    const { seat, frames, canChooseSeat } = this.game;
+    this.selectSeat(canChooseSeat && seat !== null ? frames[turn].player : seat, turn);
   }
 
   /** @param {number} turn */
   show(turn) {
-    const { game, moveList } = this;
-    game.turn = Math.max(0, Math.min(turn, game.frames.length - 1));
+    const { game, board, moveList } = this;
+    const { frames, names, notes } = game;
+    game.turn = Math.max(0, Math.min(turn, frames.length - 1));
     this.renderCount++;
-    const frame = game.frames[game.turn];
-    const count = game.names.length;
-    const [own, ...others] = game.names.map((_, i) =>
-      this.createSeat(((game.seat ?? 0) + i) % count),
+    const [frame, hadFocus] = [frames[game.turn], board.contains(document.activeElement)];
+    const [own, ...others] = names.map((_, i) =>
+      this.createSeat(((game.seat ?? 0) + i) % names.length),
     );
-    const stock = h(
-      "div",
-      { class: "stack stock" },
+    const stock = [
       frame.stockSize > 0 && createCard(null),
       h("small", {}, `Stock: ${frame.stockSize}`),
-    );
-    const table = h(
-      "div",
-      { class: "cards table", role: "group", "aria-label": "Table" },
-      ...frame.table.map(createCard),
-      h("span", { class: "card next" }),
-    );
+    ];
+    const table = [...frame.table.map(createCard), h("span", { class: "card next" })];
+    const center = [
+      createGroup("Stock", "stack stock", ...stock),
+      createGroup("Table", "cards table", ...table),
+    ];
     fill(
-      this.board,
+      board,
       h("div", { class: "row" }, ...others),
-      h("div", { class: "center" }, stock, table),
+      h("div", { class: "center" }, ...center),
       own,
     );
-    fill(this.status, `${frame.story} `, h("strong", {}, frame.status));
-    fill(this.panel, ...(game.notes ? this.createReview(game.notes) : []));
+    if (hadFocus) board.focus({ preventScroll: true });
+
+    const isPast = this.activity && game.turn < frames.length - 1;
+    this.announce(game.turn, isPast ? "This is an earlier position: » returns to the game." : "");
+    const note = this.getNote();
+    const graph = Object.keys(notes ?? {}).length > 1 && createGraph(game);
+    const method = notes && h("p", {}, `Win shares are from ${game.method}.`);
+    fill(this.panel, method, graph, ...(note ? createNote(game, note) : []));
+    // A review is about the next move, and a replay about the last.
+    const current = notes ? game.turn : game.turn - 1;
     for (const [index, item] of [...moveList.querySelectorAll("li")].entries()) {
-      item.ariaCurrent = String(index + 1 === game.turn);
-      if (index + 1 === game.turn) moveList.scrollTop = item.offsetTop - moveList.clientHeight / 2;
+      item.ariaCurrent = String(index === current);
+      if (index <= current) moveList.scrollTop = item.offsetTop - moveList.clientHeight / 2;
     }
+  }
+
+  /** Describe the move before `turn`, and the round's earlier ones. @param {number} turn */
+  announce(turn, remark = "") {
+    const { frames, names } = this.game;
+    const earlier = frames.slice(Math.max(1, turn - names.length + 2), turn);
+    fill(this.earlierMoves, earlier.map(({ story }) => story).join(" "));
+    const [story, status] = [`${frames[turn].story} `, remark || frames[turn].status];
+    // A screen reader would repeat a rewritten text.
+    if (this.status.textContent !== story + status)
+      fill(this.status, story, h("strong", {}, status));
+  }
+
+  getNote() {
+    const { seat, frames, turn, notes } = this.game;
+    return seat === null || seat === frames[turn].player ? notes?.[turn] : undefined;
   }
 
   /** @param {number} seat */
   createSeat(seat) {
     const { game, onPlay } = this;
-    const frame = game.frames[game.turn];
-    const isVisible = game.seat === null || game.seat === seat;
-    const [isCurrent, isLatest] = [frame.player === seat, game.turn === game.frames.length - 1];
-    const moves = isCurrent && isVisible ? game.notes?.[game.turn]?.moves : undefined;
-    const hand = frame.hands[seat].map((card) => {
-      if (!card || !isVisible) return createCard(null);
-      const share = formatPercent(moves?.find(({ rank }) => rank === getRank(card))?.share);
-      const children = [createCard(card), share && h("small", {}, share)];
-      const click = isCurrent && isLatest && onPlay && (() => onPlay(card));
-      const label = `Play ${formatCard(card)} ${share}`.trim();
+    const { hands, tops, scores, player, winners } = game.frames[game.turn];
+    const isLatest = game.turn === game.frames.length - 1;
+    const shares = (player === seat && this.getNote()?.shares) || {};
+    const hand = hands[seat].map((card) => {
+      if (!card || (game.seat ?? seat) !== seat) return createCard(null);
+      const share = shares[getRank(card)];
+      const isBest = share === Math.max(...Object.values(shares));
+      const children = [
+        createCard(card),
+        h("small", { class: isBest && "best" }, formatPercent(share)),
+      ];
+      if (!onPlay || player !== seat || !isLatest) return h("div", { class: "stack" }, ...children);
+      const label = `Play ${formatCard(card)} ${formatPercent(share)}`.trim();
       return h(
-        click ? "button" : "div",
-        click ? { class: "stack", click, "aria-label": label } : { class: "stack" },
+        "button",
+        { class: "stack", click: () => onPlay(card), "aria-label": label },
         ...children,
       );
     });
-    const activity = this.isLive && isLatest ? (isVisible ? "your turn" : "thinking…") : "to play";
-    const isPartner = game.hasPartners && game.seat !== null && seat === (game.seat + 2) % 4;
+    const isPartner = game.seat !== null && game.partners[game.seat] === seat;
     const name = `${game.names[seat]}${isPartner ? " (partner)" : ""}`;
-    const badge = isCurrent ? activity : frame.winners.includes(seat) && "winner";
-    const top = frame.tops[seat];
-    const pile = [
-      top ? createCard(top) : h("span", { class: "card empty" }),
-      h("small", {}, `Pile: ${frame.pileSizes[seat]}`),
+    const badge =
+      player === seat
+        ? (isLatest && this.activity) || "to play"
+        : winners.includes(seat) && "winner";
+    const top = tops[seat] ? createCard(tops[seat]) : h("span", { class: "card empty" });
+    const parts = [
+      h("header", {}, name, badge && h("b", {}, badge)),
+      createGroup("Hand", "cards hand", ...hand),
+      createGroup("Pile", "stack pile", top, h("strong", {}, scores[seat])),
     ];
-    return h(
-      "div",
-      {
-        class: `seat ${badge ? "active" : ""}`,
-        role: "group",
-        "aria-label": name,
-        "data-seat": seat,
-      },
-      h("header", {}, h("span", {}, name), badge && h("b", {}, badge)),
-      h("div", { class: "cards hand", role: "group", "aria-label": "Hand" }, ...hand),
-      h("div", { class: "stack pile", role: "group", "aria-label": "Pile" }, ...pile),
-    );
-  }
-
-  /** @param {Record<number, Note>} notes */
-  createReview(notes) {
-    const { game } = this;
-    const player = game.frames[game.turn].player;
-    const note = game.seat === null || game.seat === player ? notes[game.turn] : undefined;
-    const mistakes = Object.entries(notes)
-      .filter(([, { regret }]) => regret)
-      .sort(([, a], [, b]) => (b.regret ?? 0) - (a.regret ?? 0))
-      .map(([turn, { regret }]) =>
-        createButton(
-          `Move ${+turn + 1}: −${formatPercent(regret)}`,
-          () => this.showDecision(+turn),
-          { class: "mistake" },
-        ),
-      );
-    return [
-      h("p", {}, `Win shares are from ${game.method}.`),
-      Object.keys(notes).length > 1 && this.createGraph(notes),
-      h("nav", { "aria-label": "Mistakes" }, ...mistakes),
-      ...(note ? this.createNote(note) : []),
-    ];
-  }
-
-  /** Show the position before a move, with its player's hand. @param {number} turn */
-  showDecision(turn) {
-    const { game } = this;
-    this.load({ ...game, seat: game.seat === null ? null : game.frames[turn].player }, turn);
-    /** @type {HTMLElement | undefined} */ (
-      [...this.panel.querySelectorAll("button")].find((x) =>
-        x.textContent.startsWith(`Move ${turn + 1}:`),
-      )
-    )?.focus();
-  }
-
-  /** @param {Note} note */
-  createNote({ moves, beliefs = {}, reply }) {
-    const { frames, turn, names } = this.game;
-    const played = getRank(frames[turn + 1]?.move?.card ?? "");
-    const keys = /** @type {const} */ (["share", "solution", "agent"]).filter(
-      (key) => key in moves[0],
-    );
-    const labels = { share: "win share", solution: "solution plays", agent: "agent plays" };
-    const rows = moves.map((x) => [
-      x.rank + (x.rank === played ? " (played)" : ""),
-      ...keys.map((key) => formatPercent(x[key])),
-    ]);
-    const charts = Object.entries(beliefs).map(([seat, ranks]) => {
-      const bars = ranks.map(([rank, value]) => {
-        const label = `${rank}: ${formatPercent(value)}`;
-        return h(
-          "span",
-          { role: "img", "aria-label": label, title: label, style: `--value: ${value}` },
-          rank,
-        );
-      });
-      return h(
-        "figure",
-        {},
-        h("figcaption", {}, `Probability that ${names[+seat]} holds each rank`),
-        h("div", { class: "bars" }, ...bars),
-      );
-    });
-    const table = createTable(
-      `Move ${turn + 1}`,
-      ["card", ...keys.map((key) => labels[key])],
-      rows,
-    );
-    return [
-      table,
-      ...charts,
-      reply &&
-        h("figure", {}, h("figcaption", {}, "The agent's reply"), h("pre", { tabindex: 0 }, reply)),
-    ];
-  }
-
-  /** Each seat's line joins the win shares of the cards that it played. @param {Record<number, Note>} notes */
-  createGraph(notes) {
-    const { frames, names, turn } = this.game;
-    const getX = (/** @type {number} */ index) => 4 + (292 * index) / (frames.length - 1);
-    const lines = names.map((_, seat) => {
-      const points = Object.entries(notes).flatMap(([index, { moves, regret }]) => {
-        const move = frames[+index + 1].move;
-        const share = moves.find(({ rank }) => rank === getRank(move?.card ?? ""))?.share ?? 0;
-        return move?.seat === seat
-          ? [{ cx: getX(+index), cy: 86 - 82 * share, r: regret ? 3.5 : 0 }]
-          : [];
-      });
-      const line = h("polyline", { points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" ") });
-      return h("g", { class: `color-${seat}` }, line, ...points.map((point) => h("circle", point)));
-    });
-    const axes = h("path", { d: `M0 45H300M${getX(turn)} 0V90` });
-    const graph = h(
-      "svg",
-      {
-        class: "graph",
-        viewBox: "0 0 300 90",
-        role: "img",
-        "aria-label": "Graph of the win shares",
-      },
-      axes,
-      ...lines,
-    );
-    const legend = names.map((name, seat) => h("b", { class: `color-${seat}` }, ` ${name}`));
-    return h("figure", {}, h("figcaption", {}, "Win share by move, 0 to 100%:", ...legend), graph);
+    const element = createGroup(name, badge ? "seat active" : "seat", ...parts);
+    element.dataset.seat = String(seat);
+    return element;
   }
 
   /** Slide the card to what it captures, then all to the pile. Return false if it is interrupted. */
@@ -405,38 +396,35 @@ class Viewer {
     const { game, renderCount } = this;
     const move = game.frames[game.turn + 1]?.move;
     if (!move) return false;
+    this.announce(game.turn + 1);
     const find = (/** @type {string} */ selector) => this.board.querySelector(selector);
-    const findPile = (/** @type {number | null} */ seat) =>
-      find(`[data-seat="${seat}"] .pile .card`);
-    const hand = `[data-seat="${move.seat}"] .hand`;
-    if (!find(`${hand} [data-card]`)) find(`${hand} .card`)?.replaceWith(createCard(move.card));
-    const card = find(`[data-card="${move.card}"]`);
-    const taken = [
-      ...move.captured.map((x) => find(`[data-card="${x}"]`)),
-      findPile(move.victim),
-    ].filter(Boolean);
+    const findPile = (/** @type {unknown} */ seat) => find(`[data-seat="${seat}"] .pile .card`);
+    const findCard = (/** @type {string} */ card) => find(`[data-card="${card}"]`);
+    if (!findCard(move.card))
+      find(`[data-seat="${move.seat}"] .hand .card`)?.replaceWith(createCard(move.card));
+    const [card, pile] = [findCard(move.card), findPile(move.seat)];
+    const taken = [...move.captured.map(findCard), findPile(move.victim)].filter(Boolean);
     for (const target of taken) target?.classList.add("taken");
-    await slideCards([card], move.isDiscard ? find(".next") : (taken[0] ?? findPile(move.seat)));
+    await slideCards([card], move.isDiscard ? find(".next") : (taken[0] ?? pile));
     if (taken.length)
-      await sleep(MOVE_MILLISECONDS).then(() => slideCards([...taken, card], findPile(move.seat)));
+      await sleep(SLIDE_MILLISECONDS).then(() => slideCards([...taken, card], pile));
     if (renderCount !== this.renderCount) return false;
     this.show(game.turn + 1);
     return true;
   }
 
   async toggleAutoplay() {
-    const { autoplay } = this;
-    autoplay.ariaPressed = String(autoplay.ariaPressed !== "true");
-    this.show(
-      autoplay.ariaPressed === "true"
-        ? this.game.turn % (this.game.frames.length - 1 || 1)
-        : this.game.turn,
-    );
-    while (autoplay.ariaPressed === "true") {
-      const hasMoved = await this.stepForward();
-      const { renderCount } = this;
-      await sleep(MOVE_MILLISECONDS + 200);
-      if (!hasMoved || renderCount !== this.renderCount) autoplay.ariaPressed = "false";
+    const { autoplay, game } = this;
+    const count = ++this.autoplayCount;
+    let isPlaying = autoplay.ariaPressed !== "true";
+    autoplay.ariaPressed = String(isPlaying);
+    this.show(isPlaying && game.turn === game.frames.length - 1 ? 0 : game.turn);
+    while (isPlaying) {
+      const [hasMoved, renderCount] = [await this.stepForward(), this.renderCount];
+      await sleep(PAUSE_MILLISECONDS);
+      if (count !== this.autoplayCount) return;
+      isPlaying = hasMoved && renderCount === this.renderCount;
+      autoplay.ariaPressed = String(isPlaying);
     }
   }
 }
@@ -444,126 +432,126 @@ class Viewer {
 /** @type {(root: HTMLElement, report: Report) => void} */
 function showReport(root, { name, tables, plots, decisions }) {
   const summary = [
-    ...tables.map(({ title, header, rows }) => createTable(title, header, rows)),
+    ...tables.map(createTable),
     ...plots.map(([alt, src]) => h("img", { alt, src })),
   ];
   root.append(h("h1", {}, `Analysis of ${name}`), h("section", { class: "summary" }, ...summary));
-  root.append(
-    h(
-      "h2",
-      {},
-      decisions.length ? `The ${decisions.length} worst decisions` : "No decision was a mistake",
-    ),
-  );
+  root.append(h("h2", {}, decisions.length ? "The worst decisions" : "No decision was a mistake"));
   if (!decisions.length) return;
-  const [filters, list] = [
-    h("nav", { "aria-label": "Filters" }),
-    h("ul", { class: "moves decisions" }),
-  ];
+  const [list, count] = [h("ol", { class: "moves decisions" }), h("output")];
+  const filters = h("nav", { "aria-label": "Filters" });
   root.append(filters, list);
   const viewer = new Viewer(root, decisions[0].game);
-  const chosen = ["all", "all"];
-  const listDecisions = () => {
-    const shown = decisions.filter(({ deal, types }) =>
-      chosen.every((x) => ["all", deal, ...types].includes(x)),
+  const items = decisions.map(({ text, game }, index) => {
+    const select = () => {
+      for (const [other, item] of items.entries()) item.ariaCurrent = String(other === index);
+      viewer.load(game);
+      filters.scrollIntoView();
+    };
+    return h(
+      "li",
+      { value: index + 1, "aria-current": String(!index) },
+      createButton(text, select),
     );
-    const items = shown.map(({ deal, types, game }) => {
-      const text = `−${formatPercent(game.notes?.[game.turn].regret)} at move ${game.turn + 1}, ${deal}: ${types.join(", ")}`;
-      return h(
-        "li",
-        {},
-        createButton(text, () => viewer.load(game)),
-      );
-    });
-    fill(list, ...(items.length ? items : [h("li", {}, "No decision matches both filters.")]));
+  });
+  const chosen = ["all", "all"];
+  const applyFilters = () => {
+    const tags = decisions.map(({ deal, types }) => ["all", deal, ...types]);
+    fill(list, ...items.filter((_, index) => chosen.every((tag) => tags[index].includes(tag))));
+    fill(count, `${list.children.length} of ${decisions.length}`);
   };
-  const groups = {
-    Deal: decisions.map((x) => x.deal),
-    Position: decisions.flatMap((x) => x.types),
-  };
-  for (const [index, [label, values]] of Object.entries(groups).entries()) {
+  const groups = [decisions.map(({ deal }) => deal), decisions.flatMap(({ types }) => types)];
+  const selects = ["Deal", "Position"].map((label, index) => {
     const options = [
       "all",
-      ...new Set(values.sort(new Intl.Collator("en", { numeric: true }).compare)),
+      ...new Set(groups[index].sort(new Intl.Collator("en", { numeric: true }).compare)),
     ];
-    filters.append(
-      createSelect(label, options, (option) => {
-        chosen[index] = options[option];
-        listDecisions();
-      }),
-    );
-  }
-  listDecisions();
+    return createSelect(label, options, 0, (option) => {
+      chosen[index] = options[option];
+      applyFilters();
+    });
+  });
+  fill(filters, ...selects, count);
+  applyFilters();
 }
 
 /** Play the server's game. @type {(root: HTMLElement, rules: string) => Promise<void>} */
 async function playLive(root, rules) {
   const [actions, alert] = [h("nav", { "aria-label": "Game" }), h("p", { role: "alert" })];
-  root.append(h("header", {}, h("h1", {}, "Steal Pile"), actions), alert);
+  const title = h("header", {}, h("h1", {}, "Steal Pile"), actions);
+  root.append(title, h("details", {}, h("summary", {}, "Rules"), rules), alert);
+  const fetchState = async () => (await fetch("state")).json();
   /** @type {{version: string, game: Game}} */
-  let state = await (await fetch("state")).json();
+  let state = await fetchState();
   const viewer = new Viewer(root, state.game);
-  root.append(h("details", {}, h("summary", {}, "Rules"), rules));
+  const getPlayer = () => state.game.frames[state.game.turn].player;
+  const isOpponentsTurn = () => ![null, state.game.seat].includes(getPlayer());
 
-  /** @param {string} action @param {string} [card] */
+  /** Return whether the game can continue. @param {string} action @param {string} [card] */
   async function send(action, card) {
-    const turn = state.game.frames.length - 1;
-    render(action);
-    const headers = { "Content-Type": "application/json" };
+    const { turn } = state.game;
+    const body = JSON.stringify({ version: state.version, card });
     const request = fetch(action, {
       method: "POST",
-      headers,
-      body: JSON.stringify({ version: state.version, card }),
+      headers: { "Content-Type": "application/json" },
+      body,
     });
     const [response] = await Promise.all([
       request,
-      sleep(action === "opponent" ? MOVE_MILLISECONDS : 0),
+      sleep(action === "opponent" ? PAUSE_MILLISECONDS : 0),
     ]);
     const reply = await response.json();
-    state = response.ok ? reply : await (await fetch("state")).json();
+    state = response.ok ? reply : await fetchState();
     fill(alert, reply.error);
-    if (state.game.frames.length === turn + 2) {
+    if (state.game.turn === turn + 1) {
+      viewer.activity = "";
       viewer.load(state.game, turn);
       await viewer.stepForward();
     }
-    resume(response.status < 500);
+    return response.status < 500;
   }
 
   /** @param {string} action @param {string} [card] */
-  function run(action, card) {
-    send(action, card).catch(() =>
-      fill(alert, "The server does not answer. Start it again, and reload."),
-    );
+  async function run(action, card) {
+    if (action === "new" && getPlayer() !== null && !confirm("Discard this game?")) return;
+    render(action);
+    const canContinue = await send(action, card).catch(() => {
+      fill(alert, "The server does not answer.");
+      return false;
+    });
+    resume(action, canContinue);
+  }
+
+  /** @param {string} action - the one that has just ended @param {boolean} canContinue */
+  function resume(action, canContinue) {
+    if (canContinue && isOpponentsTurn()) return void run("opponent");
+    render();
+    // After a hint or a review, a second Enter must not play a card or discard the game.
+    const firstCard = action !== "hint" && viewer.board.querySelector("button");
+    const target = firstCard || actions.querySelector("button:enabled, a");
+    const hasLostFocus = [document.body, viewer.board].some((x) => x === document.activeElement);
+    if (hasLostFocus && target instanceof HTMLElement) target.focus({ preventScroll: true });
   }
 
   /** @param {string} [pending] - the action in progress, during which no other is offered */
   function render(pending) {
-    const { game } = state;
-    const { player } = game.frames[game.frames.length - 1];
-    viewer.isLive = true;
+    const waiting = pending ? "thinking…" : "stopped";
+    viewer.activity = getPlayer() === null ? "" : isOpponentsTurn() ? waiting : "your turn";
     viewer.onPlay = pending ? null : (card) => run("move", card);
-    viewer.load(game);
-    const offer = (/** @type {string} */ text, /** @type {string} */ action, isAllowed = true) =>
+    viewer.load(state.game);
+    /** @type {(text: string, action: string, isAllowed?: boolean) => HTMLElement} */
+    const offer = (text, action, isAllowed = true) =>
       createButton(pending === action ? `${text}…` : text, () => run(action), {
         disabled: !!pending || !isAllowed,
       });
     const download = h("a", { href: "game.json", download: "" }, "Download the record");
-    const main =
-      player === null
-        ? [offer("Review", "review", !game.notes), download]
-        : [offer("Hint", "hint", player === game.seat)];
-    fill(actions, ...main, offer("New game", "new"));
+    const next = isOpponentsTurn() && !pending ? offer("Retry", "opponent") : offer("Hint", "hint");
+    const offers =
+      getPlayer() === null ? [offer("Review", "review", !state.game.notes), download] : [next];
+    fill(actions, ...offers, offer("New game", "new"));
   }
 
-  function resume(canContinue = true) {
-    const { player } = state.game.frames[state.game.frames.length - 1];
-    if (canContinue && player !== null && player !== state.game.seat) return run("opponent");
-    render();
-    const first = viewer.board.querySelector("button") ?? actions.querySelector("button:enabled");
-    if (document.activeElement === document.body && first instanceof HTMLElement)
-      first.focus({ preventScroll: true });
-  }
-  resume();
+  resume("load", true);
 }
 
 const { game, report, live } = JSON.parse(document.getElementById("data")?.textContent ?? "");
