@@ -39,7 +39,7 @@ def describe_game(views: Iterable[View], seat: int | None, turn: int = 0) -> dic
     first, rules = views[0], views[0].rules
     return {
         "names": first.seat_names,
-        "partners": [(*rules.get_team_seats(x), None)[1] for x in rules.seats],
+        "partners": [max({*rules.get_team_seats(x)} - {x}, default=None) for x in rules.seats],
         "canChooseSeat": first.viewer is None,
         "seat": seat,
         "turn": turn,
@@ -71,7 +71,7 @@ def _describe_view(view: View) -> dict[str, Any]:
 
 
 def _format_score(view: View, seat: int) -> str:
-    team_score = f", team: {view.count_team_cards(seat)}" * (view.rules.teams == "partners")
+    team_score = f"\nTeam: {view.count_team_cards(seat)}" * (view.rules.teams == "partners")
     return f"Pile: {view.pile_sizes[seat]}{team_score}"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from helpers import PARTNERS
 from steal_pile_agents.playing.server import create_app, serve
 from steal_pile_agents.playing.session import GameSession
 from steal_pile_env import Record, Rules
@@ -143,3 +144,8 @@ def test_server_listens_on_loopback_and_plays_in_the_callers_thread():
 @pytest.mark.parametrize("flags", [("--web", "--save", "a.json"), ("--port", 8000)])
 def test_option_of_the_other_interface_is_an_error(cli, flags):
     assert "--web" in cli("play", *flags, exit_code=1)
+
+
+def test_each_seat_has_the_opposite_one_as_its_partner():
+    games = (Client(GameSession(x, ["greedy"])).get_state()["game"] for x in (PARTNERS, RULES))
+    assert [game["partners"] for game in games] == [[2, 3, 0, 1], [None, None]]
