@@ -1,9 +1,11 @@
 """The server of `steal-pile play --web`."""
 
 import json
+import os
+import signal
 from dataclasses import replace
 from http.client import HTTPConnection
-from threading import Thread, current_thread
+from threading import Thread, Timer, current_thread
 
 import numpy as np
 import psutil
@@ -135,9 +137,15 @@ def test_server_listens_on_loopback_and_plays_in_the_callers_thread():
         connection.close()
         connection.request("POST", "/opponent", body, headers)
 
+    def start_client(url):
+        Thread(target=send_requests, args=[url]).start()
+        timeout.start()
+
     session.play_opponent = play_opponent
+    timeout = Timer(30, os.kill, [os.getpid(), signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
-        serve(session, 0, lambda url: Thread(target=send_requests, args=[url]).start())
+        serve(session, 0, start_client)
+    timeout.cancel()
     assert (results, threads) == ([{"127.0.0.1"}, 411], [current_thread()])
 
 
