@@ -39,6 +39,8 @@ def get_due_steps(last_evaluated_step: int, global_step: int, step_budget: int |
 
 def plot_learning_curve(path: Path, curve: tuple[CurvePoint, ...], rules: Rules) -> None:
     figure, axes = create_figure(6.4, 3.6)
+    # The scale is set first, because the legend fixes the limits.
+    axes.set_xscale("symlog", linthresh=100_000, linscale=0.5)
     last_point = curve[-1]
     lines: dict[str, list[Any]] = {
         last_point.against: [(x.steps, x.win_share, x.low, x.high) for x in curve]
@@ -57,7 +59,6 @@ def plot_learning_curve(path: Path, curve: tuple[CurvePoint, ...], rules: Rules)
     for text in axes.legend(loc="lower right").get_texts():
         text.set_parse_math(False)
     axes.axhline(rules.baseline_win_share, color="gray", linestyle=":")
-    axes.set_xscale("symlog", linthresh=100_000, linscale=0.5)
     axes.set_ylabel("win share")
     axes.set_xlabel("decisions learned from")
     axes.set_title(
