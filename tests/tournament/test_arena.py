@@ -189,7 +189,7 @@ def test_result_does_not_depend_on_jobs(three_entrant_result):
 def test_arena_decks_are_disjoint_from_training_decks(tmp_path, monkeypatch):
     rules = Rules(num_ranks=6)
     deck_batches = []
-    for module in "steal_pile_env.engine.batch", "steal_pile_agents.training.self_play_ppo":
+    for module in "steal_pile_env.engine.batch", "steal_pile_agents.training.collector":
         monkeypatch.setattr(
             f"{module}.shuffle_decks",
             lambda *args: deck_batches.append(shuffle_decks(*args)) or deck_batches[-1],

@@ -166,7 +166,11 @@ def analyze_positions(
             replies |= log
             on_progress(count, len(batches))
     analysis = PositionAnalysis(name, positions, seed, actions, dict(answers))
-    worst = [x.add_reply(replies).add_probabilities(policy) for x in _list_worst(analysis)]
+    # A replay for the probabilities would query a language model again.
+    worst = [
+        decision.add_reply(replies) if answers else decision.add_probabilities(policy)
+        for decision in _list_worst(analysis)
+    ]
     return replace(analysis, decisions=worst)
 
 

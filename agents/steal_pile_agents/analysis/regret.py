@@ -94,6 +94,8 @@ def analyze_policy(
         )
     scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
     worst = select_worst(chain(*decisions)) if keep else []
+    if not answers:  # A replay would query a language model again.
+        worst = [decision.add_probabilities(entrant[1]) for decision in worst]
     return Analysis(
         name,
         rules,
@@ -105,7 +107,7 @@ def analyze_policy(
         position_types=scores.position_types,
         mistakes=[*map(Mistake.from_decision, worst[:keep])],
         answers=dict(answers),
-        decisions=[decision.add_probabilities(entrant[1]) for decision in worst],
+        decisions=worst,
     )
 
 
