@@ -55,7 +55,18 @@ def start_training(directory, num_steps, *extra_flags):
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "trainer._SAVE_INTERVAL_BOUNDS = 0, 0; cli.main()"
     )
-    command = [sys.executable, "-c", code, "train", "--out", directory, *flags, *extra_flags]
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "train",
+        "--out",
+        directory,
+        "--jobs",
+        "1",
+        *flags,
+        *extra_flags,
+    ]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 

@@ -108,6 +108,7 @@ def test_two_processes_follow_the_gradient_of_the_whole_batch():
     arguments = BuiltinArchitecture(RULES, width=8), collect(RULES), 5 * 2048, 0, lambda *_: None
     single, first, second = (train_on_labels(*arguments, count).weights for count in (1, 2, 2))
     np.testing.assert_equal(first, second)
+    del single["score.bias"]  # The softmax cancels it, so Adam follows only rounding errors.
     for name, expected in single.items():
         np.testing.assert_allclose(first[name], expected, atol=2e-4)
     assert any((first[name] != single[name]).any() for name in single)

@@ -68,6 +68,8 @@ def start_long_run(directory):
     """Yield the command's process and its worker, once a checkpoint has some steps."""
     command = [BIN / "steal-pile", "train", *FLAGS, "--jobs", "2", "--minutes", "10"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": True}
+    # A background job inherits an ignored SIGINT.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with psutil.Popen([*command, "--out", directory], text=True, **options) as process:
         try:
             wait_until((directory / "checkpoint.safetensors").exists)

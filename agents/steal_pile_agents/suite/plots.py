@@ -26,12 +26,13 @@ def plot_learning_curves(curves: Curves, algorithms: list[str], tasks: list[str]
         axes = figure.add_subplot(
             num_rows, num_columns, subplot_index, xscale="log", xlabel="decisions"
         )
+        counts = {count for key, curve in curves.items() if key[1] == task for count in curve}
+        # Autoscaling fails for one value, which the first curve may have.
+        low_margin, high_margin = (50, 2.5) if len(counts) == 1 else (1.2, 1.2)
+        axes.set_xlim(min(counts, default=1) / low_margin, max(counts, default=1) * high_margin)
         for algorithm_index, algorithm in enumerate(algorithms):
             if curve := curves.get((algorithm, task)):
                 lines[algorithm_index] = _plot_curve(axes, curve, algorithm_index)
-        counts = {count for key, curve in curves.items() if key[1] == task for count in curve}
-        if len(counts) == 1:  # Autoscaling fails for one value.
-            axes.set_xlim(min(counts) / 50, min(counts) * 2.5)
         axes.axhline(1, color="gray", linestyle=":")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set_title(format_plot_label(task, 30), parse_math=False)

@@ -81,7 +81,7 @@ class PickledByValue[Value]:
         return self.value(*args)  # type: ignore[operator]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deserialize, (serialize_for_workers(self.value),)
+        return _deserialize, (_serialize(self.value),)
 
     def reseed_generators(self, seed_sequence: np.random.SeedSequence) -> None:
         """In a worker, seed the global generators and those that `value` reaches.
@@ -101,6 +101,16 @@ class PickledByValue[Value]:
 
 
 def serialize_for_workers(value: object) -> bytes:
+    try:
+        return _serialize(value)
+    except (TypeError, PicklingError) as error:
+        raise ValueError(
+            f"a network, policy or learner cannot be sent to worker processes ({error}): use "
+            "jobs=1, or pass it as module:attribute so that each worker imports it"
+        ) from error
+
+
+def _serialize(value: object) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -112,13 +122,7 @@ def serialize_for_workers(value: object) -> bytes:
                 item.__annotations__ = get_annotations(item, format=Format.STRING)
                 return super().reducer_override(item)
 
-    try:
-        Pickler(buffer := BytesIO()).dump(value)
-    except (TypeError, PicklingError) as error:
-        raise ValueError(
-            f"a network, policy or learner cannot be sent to worker processes ({error}): use "
-            "jobs=1, or pass it as module:attribute so that each worker imports it"
-        ) from error
+    Pickler(buffer := BytesIO()).dump(value)
     return buffer.getvalue()
 
 
