@@ -55,7 +55,8 @@ def test_completed_run_changes_only_when_resumed_with_larger_budget(cli, tmp_pat
 def test_resume_rejects_corrupt_or_missing_checkpoint(cli, tmp_path):
     cli("train", *SHORT_RUN_FLAGS)
     (checkpoint_path,) = tmp_path.glob("runs/*/checkpoint.safetensors")
-    checkpoint_path.write_bytes(checkpoint_path.read_bytes()[:-1] + b"!")
+    content = checkpoint_path.read_bytes()
+    checkpoint_path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     assert "is corrupt" in cli("train", "--resume", exit_code=1)
     checkpoint_path.unlink()
     assert "--start" in cli("train", "--resume", exit_code=1)
