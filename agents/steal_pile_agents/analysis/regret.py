@@ -87,13 +87,14 @@ def analyze_policy(
     entrant = name, resolve_policy(policy, rules)
     check_policy_rules(entrant[1], rules)
     shards = split_decks(rules, count_decks(games))
-    evaluate = partial(_analyze_shard, entrant, Oracle(rules, solution))
+    decision_count = REPORT_DECISION_COUNT if keep else 0
+    evaluate = partial(_analyze_shard, entrant, Oracle(rules, solution), decision_count)
     with count_replies(answers := Counter[str]()):
         parts, decisions = zip(
             *map_shards(evaluate, rules, shards, seed, jobs, on_progress), strict=True
         )
     scores = _Scores(*map(np.concatenate, zip(*parts, strict=True)))
-    worst = select_worst(chain(*decisions)) if keep else []
+    worst = select_worst(chain(*decisions))
     if not answers:  # A replay would query a language model again.
         worst = [decision.add_probabilities(entrant[1]) for decision in worst]
     return Analysis(
@@ -112,7 +113,7 @@ def analyze_policy(
 
 
 def _analyze_shard(
-    entrant: Entrant, oracle: Oracle, dealt_games: Games
+    entrant: Entrant, oracle: Oracle, decision_count: int, dealt_games: Games
 ) -> tuple[_Scores, list[Decision]]:
     entrants: list[Entrant] = [entrant, ("nash", oracle.nash)]
     shape = dealt_games.num_games, dealt_games.rules.num_moves
@@ -129,7 +130,7 @@ def _analyze_shard(
         scores.surpluses[:] += oracle.nash.sum_surpluses(dealt_games, games.get_moves(), seat)
         names = tuple(entrants[index][0] for index in seating)
         regrets = scores.regrets * (np.arange(shape[1]) % 2 == seat)
-        worst = np.argsort(-regrets, axis=None, kind="stable")[:REPORT_DECISION_COUNT]
+        worst = np.argsort(-regrets, axis=None, kind="stable")[:decision_count]
         for game, turn in np.transpose(np.unravel_index(worst, shape)).tolist():
             if regrets[game, turn] > MIN_REGRET:
                 record = replace(games.record(game), players=names)
