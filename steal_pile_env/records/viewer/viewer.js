@@ -436,7 +436,7 @@ function showReport(root, { name, tables, plots, decisions }) {
     ...plots.map(([alt, src]) => h("img", { alt, src })),
   ];
   root.append(h("h1", {}, `Analysis of ${name}`), h("section", { class: "summary" }, ...summary));
-  root.append(h("h2", {}, decisions.length ? "The worst decisions" : "No decision was a mistake"));
+  root.append(h("h2", {}, decisions.length ? "The worst decisions" : "No decision is listed"));
   if (!decisions.length) return;
   const [list, count] = [h("ol", { class: "moves decisions" }), h("output")];
   const filters = h("nav", { "aria-label": "Filters" });
